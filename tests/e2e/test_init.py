@@ -261,6 +261,10 @@ def test_it_installs_a_registry_a_gitea_and_the_webhook(bare, cli, oci_registry,
     far.finish(first, code=-signal.SIGKILL)
     state = state_of(bare)
     said = far(*whole).text
+    token = state_of(bare)["artifactServer"]["pushPassword"]  # Gitea issues it, once it runs
+    assert token
+    assert token not in said
+    state["artifactServer"]["pushPassword"] = token
     assert state_of(bare) == state
     registry, server = state["registryInfo"], state["gitServer"]
     passwords = [

@@ -128,6 +128,15 @@ def check_rotation(far, client, namespace, origin):
         time.sleep(0.3)
     said = far.finish(process).text
 
+    files = f"http://{address}:3000{httpx.URL(before.artifact.address).path}/generic/tool/1"
+    old_token = ("zarf-git-user", before.artifact.push_password)
+    assert httpx.put(f"{files}/a", content=b"a", auth=old_token, timeout=60).status_code == 201
+    said += far(*command, "artifact").text
+    new_token = ("zarf-git-user", far("tools", "get-creds", "artifact").out.strip())
+    assert httpx.get(f"{files}/a", auth=new_token, timeout=60).content == b"a"
+    assert httpx.get(f"{files}/a", auth=old_token, timeout=60).status_code == 401
+    assert httpx.get(f"{files}/a", timeout=60).status_code == 200
+
     after, now = load_state(client), logins()
     assert (len(seen), len(used), pods()) == (3, 6, running)
     assert {pull(role, login) for role, login in used - set(now.items())} == {401}
@@ -135,7 +144,7 @@ def check_rotation(far, client, namespace, origin):
     assert set(before.secrets()) & set(after.secrets()) == {after.registry.secret}
     assert not [each for each in after.secrets() if each in said]
     assert far("tools", "get-creds", "git-readonly").out == f"{now['git'][1]}\n"
-    assert len(json.loads(far("tools", "get-creds", "-o", "json").out)) == 4
+    assert len(json.loads(far("tools", "get-creds", "-o", "json").out)) == 5
 
 
 def test_gen_pki_makes_a_chain_for_the_hosts(tmp_path):

@@ -19,7 +19,7 @@ from dunnage.cluster.system_workloads import container_security
 from dunnage.cluster.websocket import execute
 from dunnage.cluster.zarf.state import GIT_PORT, GIT_SERVICE, GIT_URL, NAMESPACE, ZarfState
 from dunnage.cluster_init.storage import Storage
-from dunnage.cluster_init.zarf_state import Logins
+from dunnage.cluster_init.zarf_state import Logins, read_draft, write_state
 from dunnage.errors import DunnageError
 from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
@@ -33,6 +33,8 @@ _GITEA = ("gitea", "--config", "/etc/gitea/app.ini")
 _ACCOUNT_CHANGES = "deletion,change_username,manage_credentials,manage_mfa"
 _ROTATION_TOKEN = "dunnage-rotation"
 _ROTATION_SCOPES = {"push": ["all"], "pull": ["read:repository", "read:user"]}
+# With Zarf's name for it, either tool replaces the token that the other made.
+_ARTIFACT_TOKEN = {"name": "zarf-artifact-registry-token", "scopes": ["read:user", "write:package"]}
 _SETTINGS = f"""\
 RUN_MODE = prod
 WORK_PATH = {_DATA}
@@ -166,6 +168,23 @@ def make_users(cluster: Cluster, state: ZarfState, stop: Stop) -> None:
         _edit(client, reader, limits | {"password": git.pull_password}, auth=login)
 
 
+def artifact_token_works(cluster: Cluster, state: ZarfState) -> bool:
+    login = (state.artifact.push_username, state.artifact.push_password)
+    with _api(cluster, state) as client:
+        return client.get("user", auth=login).is_success
+
+
+def issue_artifact_token(cluster: Cluster) -> None:
+    """Replace the push user's token for Gitea's package registry, and record it in `zarf-state`."""
+    draft = read_draft(cluster)
+    state = draft.state(cluster)
+    tokens = f"users/{quote(state.git.push_username, safe='')}/tokens"
+    with _as_administrator(cluster, state) as client:
+        _revoke(client, f"{tokens}/{_ARTIFACT_TOKEN['name']}")
+        draft.set_artifact_token(_check(client.post(tokens, json=_ARTIFACT_TOKEN)).json()["sha1"])
+    write_state(cluster, draft)
+
+
 @dataclass(frozen=True)
 class GiteaLogins:
     """Gitea, as a `rotation.Server`. Its temporary logins are tokens, which serve as passwords."""
@@ -183,7 +202,7 @@ class GiteaLogins:
         self.keep_only(state)  # an interrupted run may have made them
         users = {"push": state.git.push_username, "pull": state.git.pull_username}
         logins = {}
-        with self._as_administrator(state) as client:
+        with _as_administrator(self.cluster, state) as client:
             for use, user in users.items():
                 token = {"name": _ROTATION_TOKEN, "scopes": _ROTATION_SCOPES[use]}
                 made = _check(client.post(f"users/{quote(user, safe='')}/tokens", json=token))
@@ -191,23 +210,27 @@ class GiteaLogins:
         return logins
 
     def add(self, state: ZarfState, logins: Logins) -> None:
-        with self._as_administrator(state) as client:
+        with _as_administrator(self.cluster, state) as client:
             for use in ("pull", "push"):
                 user = quote(logins[f"{use}Username"], safe="")
                 _edit(client, user, {"password": logins[f"{use}Password"]})
 
     def keep_only(self, state: ZarfState) -> None:
-        with self._as_administrator(state) as client:
+        with _as_administrator(self.cluster, state) as client:
             for user in (state.git.pull_username, state.git.push_username):
-                done = client.delete(f"users/{quote(user, safe='')}/tokens/{_ROTATION_TOKEN}")
-                if done.status_code != 404:
-                    _check(done)
+                _revoke(client, f"users/{quote(user, safe='')}/tokens/{_ROTATION_TOKEN}")
 
-    @contextmanager
-    def _as_administrator(self, state: ZarfState) -> Iterator[httpx.Client]:
-        with _api(self.cluster, state) as client:
-            client.auth = httpx.BasicAuth(state.git.push_username, state.git.push_password)
-            yield client
+
+@contextmanager
+def _as_administrator(cluster: Cluster, state: ZarfState) -> Iterator[httpx.Client]:
+    with _api(cluster, state) as client:
+        client.auth = httpx.BasicAuth(state.git.push_username, state.git.push_password)
+        yield client
+
+
+def _revoke(client: httpx.Client, token_path: str) -> None:
+    if (done := client.delete(token_path)).status_code != 404:
+        _check(done)
 
 
 def _edit(client: httpx.Client, user: str, fields: dict[str, Any], **how: Any) -> None:

@@ -195,11 +195,18 @@ class _Planner:
             apply_all(cluster, objects, setup.timeout, setup.stop)
 
         yield Task(changes := changes_of(cluster, [*storage.objects, *objects]), install)
-        if changes or not gitea.users_work(cluster, state):
+        lacks_token = state.artifact.internal and not state.artifact.push_password
+        if changes or lacks_token or not gitea.users_work(cluster, state):
             users = f"Gitea users {state.git.push_username} and {state.git.pull_username}"
             action = "update" if self._is_running(gitea.NAME) else "create"
             change = Change.model_validate({"address": users, "type": "users", "action": action})
-            yield Task([change], partial(gitea.make_users, cluster, state, setup.stop))
+
+            def make_logins() -> None:
+                gitea.make_users(cluster, state, setup.stop)
+                if state.artifact.internal and not gitea.artifact_token_works(cluster, state):
+                    gitea.issue_artifact_token(cluster)
+
+            yield Task([change], make_logins)
 
     def webhook(self) -> Iterator[Task]:
         setup, cluster = self.setup, self.cluster

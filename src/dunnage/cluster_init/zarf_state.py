@@ -15,6 +15,7 @@ from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.pods.namespace import INIT_RECORD
 from dunnage.cluster.zarf import state as zarf_state
 from dunnage.cluster.zarf.state import (
+    ARTIFACT_URL,
     DEFAULT_USERS,
     GIT_URL,
     NAMESPACE,
@@ -82,6 +83,12 @@ class StateDraft:
         section: dict[str, Any] = self.after[_SECTIONS[role]]
         return section
 
+    def set_artifact_token(self, token: str) -> None:
+        """Record Gitea's package registry as the artifact server, with the git push user."""
+        user = self.section("git")["pushUsername"]
+        login = {"pushUsername": user, "pushPassword": token}
+        self.after["artifactServer"] = {"address": ARTIFACT_URL + user} | login
+
 
 def read_draft(cluster: Cluster) -> StateDraft:
     """Read the state of an initialised cluster, to change it."""
@@ -122,6 +129,8 @@ def draft_state(cluster: Cluster, settings: InitSettings, locate: Locate) -> Sta
         elif server:
             draft.after[_SECTIONS[role]] = _new_server(role, server, draft.after.get("ipFamily"))
             draft.written.add(role)
+            if role == "git" and not server.url and not draft.state(cluster).artifact.address:
+                draft.set_artifact_token("")  # Gitea issues it, once it runs
         if server and role in draft.written and not problems:
             problems += _shared_login(role, draft.after[_SECTIONS[role]], locate)
     raise_errors(problems)

@@ -31,7 +31,7 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
         "--injector-port", "--injector-image", "init.registry.injector_port",
         "init.registry.injector_image",
     ),
-    "Leave it out: Zarf has deprecated the artifact server, and dunnage has none.": (
+    "Leave it out: Zarf has deprecated it, and dunnage's only artifact server is its Gitea.": (
         "--artifact-url", "--artifact-push-username", "--artifact-push-token", "init.artifact.url",
         "init.artifact.push_username", "init.artifact.push_token",
     ),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -32,7 +33,7 @@ from dunnage.state.stores.kubernetes import ClusterStore
 from dunnage.verbs.init import approve_setup
 from dunnage.webhook import names as webhook_names
 
-SERVICES = ("registry", "git", "agent")
+SERVICES = ("registry", "git", "artifact", "agent")
 _LOGIN_KEYS = ("pushUsername", "pushPassword", "pullUsername", "pullPassword")
 _TOKENS = "A package that took a password from a ###ZARF_…_AUTH_…### token must be deployed again."
 
@@ -47,7 +48,7 @@ class Credential(Frozen):
 
 @explaining_os_errors()
 def credentials(**options: Unpack[Options]) -> list[Credential]:
-    """Return the logins of the cluster's registry and git server, in clear."""
+    """Return the logins of the cluster's registry, git and artifact servers, in clear."""
     state = require_state(connect(named_cluster(RunSettings.of(options).cluster)))
     state.require_whole("read the push logins")
     return [
@@ -55,7 +56,7 @@ def credentials(**options: Unpack[Options]) -> list[Credential]:
             application=role.title() + suffix,
             username=username,
             password=password,
-            connect=f"dunnage connect {role}",
+            connect=f"dunnage connect {'git' if role == 'artifact' else role}",
             get_creds_key=role + key,
         )
         for role, server in _servers(state).items()
@@ -109,6 +110,8 @@ class _Planner:
         """A service that is not `asked` for by name is skipped if there is nothing to change."""
         if service == "agent":
             yield from self._agent(asked)
+        elif service == "artifact":
+            yield from self._artifact(asked)
         elif not (server := _servers(self.state)[service]).address:
             if asked or given:
                 raise DunnageError(
@@ -147,8 +150,7 @@ class _Planner:
         server.check(self.state, logins)
 
         def carry_out() -> None:
-            store = ClusterStore(cluster.target, INIT_RECORD[1])
-            with store.lock("dunnage-credentials", "dunnage tools update-creds"):
+            with self._lock():
                 rotate(cluster, role, server, logins, settings.emit, settings.stop)
 
         reason = "this finishes an interrupted change" if begun else ""
@@ -191,6 +193,35 @@ class _Planner:
                 ):
                     pass
 
+    def _artifact(self, asked: bool) -> Iterator[Task]:
+        """Replace the token of Gitea's package registry. Only if `asked` is a first one made."""
+        cluster, state, server = self.cluster, self.state, self.state.artifact
+        is_giteas = state.git.internal and (server.internal or not server.address)
+        if not (asked or (is_giteas and server.address)):
+            return
+        if not is_giteas:
+            raise DunnageError(
+                "dunnage makes an artifact token only for the cluster's own Gitea",
+                remedy="Run `zarf tools update-creds artifact` for an external server."
+                if server.address
+                else "Install Gitea with `dunnage init --components git-server`.",
+            )
+        if gitea.installed_by_zarf(cluster):
+            raise _zarfs("the git server", "artifact")
+
+        def carry_out() -> None:
+            with self._lock():
+                gitea.issue_artifact_token(cluster)
+
+        secret = new_object("v1", "Secret", NAME, NAMESPACE)
+        change = change_to(secret, "update", reason="Gitea issues a new token, and revokes the old")
+        address = f"{change.address} (artifact)"
+        yield Task([change.model_copy(update={"address": address})], carry_out)
+
+    def _lock(self) -> AbstractContextManager[object]:
+        store = ClusterStore(self.cluster.target, INIT_RECORD[1])
+        return store.lock("dunnage-credentials", "dunnage tools update-creds")
+
     def _agent(self, asked: bool) -> Iterator[Task]:
         cluster, settings = self.cluster, self.settings
         if webhook.has_zarf_agent(cluster):
@@ -213,7 +244,7 @@ class _Planner:
 
 
 def _servers(state: ZarfState) -> dict[str, ServerInfo]:
-    return {"registry": state.registry, "git": state.git}
+    return {"registry": state.registry, "git": state.git, "artifact": state.artifact}
 
 
 def _change(role: str, before: Mapping[str, Any], after: Mapping[str, Any], reason: str) -> Change:

@@ -26,7 +26,9 @@ _ROLES = ("registry", "git")
 
 
 @click.command("get-creds")
-@click.argument("key", metavar="[registry|registry-readonly|git|git-readonly]", required=False)
+@click.argument(
+    "key", metavar="[registry|registry-readonly|git|git-readonly|artifact]", required=False
+)
 @click.option(
     "-o",
     "--output-format",
@@ -58,7 +60,7 @@ def get_creds(terminal: Terminal, key: str | None, form: str, **options: Any) ->
 
 
 @click.command("update-creds")
-@click.argument("service", type=click.Choice([*_ROLES, "agent"]), required=False)
+@click.argument("service", type=click.Choice([*_ROLES, "artifact", "agent"]), required=False)
 @flags.confirm
 @together(*(setting_flag(f"--{role}-{name}") for role in _ROLES for name in _FIELDS))
 @click.option("--git-url", metavar="URL", help="The new address of an external git server.")
@@ -74,7 +76,8 @@ def update_creds(terminal: Terminal, service: str | None, **options: Any) -> Non
 
     The registry and Gitea of `init` get random passwords unless others are given, and pulls work
     throughout. If it is interrupted, run it again. For an external server, it records the login
-    that you give. `agent` renews the webhook's certificate. The default is all three.
+    that you give. `artifact` replaces the token for Gitea's package registry, and `agent` renews
+    the webhook's certificate. The default is all four.
     """
     from dunnage.cli.views.text import line
     from dunnage.verbs.credentials import update_credentials

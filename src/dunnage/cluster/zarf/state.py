@@ -25,6 +25,8 @@ CONTENT_REPOSITORY = "dunnage/content"
 """The registry's repository from which runner pods take their code and programs."""
 GIT_SERVICE, GIT_PORT = "zarf-gitea-http", 3000
 GIT_URL = f"http://{GIT_SERVICE}.{NAMESPACE}.svc.cluster.local:{GIT_PORT}"
+ARTIFACT_URL = f"{GIT_URL}/api/packages/"
+"""Gitea's package registry, without the name of the user who owns the packages."""
 DEFAULT_USERS = {
     "registry": ("zarf-push", "zarf-pull"),
     "git": ("zarf-git-user", "zarf-git-read-user"),
@@ -70,6 +72,14 @@ class GitServer(ServerInfo):
     @property
     def internal(self) -> bool:
         return self.address == GIT_URL
+
+
+class ArtifactServer(ServerInfo):
+    """A package registry. Its push password is a token, and it has no pull login."""
+
+    @property
+    def internal(self) -> bool:
+        return self.address.startswith(ARTIFACT_URL)
 
 
 class RegistryInfo(ServerInfo):
@@ -121,6 +131,7 @@ class ZarfState(_StateModel):
     ip_family: str = ""
     registry: RegistryInfo = Field(default_factory=RegistryInfo, alias="registryInfo")
     git: GitServer = Field(default_factory=GitServer, alias="gitServer")
+    artifact: ArtifactServer = Field(ArtifactServer(), alias="artifactServer", exclude=True)
     injector: InjectorInfo = Field(default_factory=InjectorInfo, alias="injectorInfo")
     agent: AgentCertificates = Field(default_factory=AgentCertificates, alias="agentTLS")
     agent_mutation_policy: str = ""
@@ -159,6 +170,7 @@ class ZarfState(_StateModel):
         update = {
             "registry": self.registry.model_copy(update={"push_password": "", "secret": ""}),
             "git": self.git.model_copy(update={"push_password": ""}),
+            "artifact": ArtifactServer(),
             "agent": self.agent.model_copy(update={"key": ""}),
             "pull_only": True,
             "registry_aliases": tuple(self.addresses_for_pods()),
@@ -198,7 +210,7 @@ class ZarfState(_StateModel):
 
     def secrets(self) -> list[str]:
         found = [self.registry.secret, self.agent.key]
-        for server in (self.registry, self.git):
+        for server in (self.registry, self.git, self.artifact):
             found += [server.push_password, server.pull_password]
         if self.registry.pull_password:
             found.append(self._pull_login())
