@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from typing import TypeVar
 
 import click
 
@@ -382,3 +384,12 @@ zarf_deploy_inputs = together(
     _in_any_deploy,
     skip_validate,
 )
+
+
+_Command = TypeVar("_Command", bound=Callable[..., object])
+
+
+def output_format(summary: str) -> Callable[[_Command], _Command]:
+    """Zarf's choice between a table, JSON and YAML."""
+    forms = click.Choice(["table", "json", "yaml"])
+    return click.option("-o", "--output-format", "form", type=forms, default="table", help=summary)

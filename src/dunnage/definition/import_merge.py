@@ -49,18 +49,23 @@ _MODULE_ADDRESS = re.compile(r"[^./][^/]*(:|\.\w+/).*|[\w-]+/[\w-]+/\w+(//.*)?")
 def rebase(package: LocatedTree, component: LocatedTree, way: str, folder: Path) -> None:
     """`way` leads from the importer's directory to `folder`, which is the imported file's."""
     paths, roots = _plain_paths(package, component, folder), _local_roots(component, folder)
+    rebase_paths(component, paths, way)
+    for root in roots:
+        moved = joined(way, root.text())
+        root.value = moved if moved.startswith(("/", "../", "~")) else f"./{moved}"
+
+
+def rebase_paths(component: LocatedTree, paths: list[LocatedTree], way: str) -> None:
+    """Put `way` before `paths`, and before the directory of each `onCreate` action."""
     default = component.text("actions", "onCreate", "defaults", "dir")
     for action in actions_of(component, ("onCreate",)):
         place = action.get("dir") or LocatedTree(default, action.location)
         place.value = place.value or "."
         action.put(("dir",), place)
-        paths.append(place)
+        paths = [*paths, place]
     for path in paths:
         if path.text():
             path.value = joined(way, path.text())
-    for root in roots:
-        moved = joined(way, root.text())
-        root.value = moved if moved.startswith(("/", "../", "~")) else f"./{moved}"
 
 
 def local_sources(package: LocatedTree, component: LocatedTree, folder: Path) -> list[LocatedTree]:

@@ -137,14 +137,7 @@ def _hold_open(
 
 
 @click.command("list")
-@click.option(
-    "-o",
-    "--output-format",
-    "form",
-    type=click.Choice(["table", "json", "yaml"]),
-    default="table",
-    help="How to print it. json and yaml give a bare list.",
-)
+@flags.output_format("How to print it. json and yaml give a bare list.")
 @flags.cluster
 @flags.store
 @flags.as_json

@@ -29,14 +29,7 @@ _ROLES = ("registry", "git")
 @click.argument(
     "key", metavar="[registry|registry-readonly|git|git-readonly|artifact]", required=False
 )
-@click.option(
-    "-o",
-    "--output-format",
-    "form",
-    type=click.Choice(["table", "json", "yaml"]),
-    default="table",
-    help="How to print them all.",
-)
+@flags.output_format("How to print them all.")
 @flags.cluster
 @on_terminal
 def get_creds(terminal: Terminal, key: str | None, form: str, **options: Any) -> None:

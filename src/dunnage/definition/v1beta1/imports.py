@@ -10,10 +10,9 @@ from typing import Any
 
 from dunnage import limits
 from dunnage.definition.document import Document, read_document
-from dunnage.definition.import_merge import joined
+from dunnage.definition.import_merge import joined, rebase_paths
 from dunnage.definition.imports import LONGEST_CHAIN, check_cycle, distinct
 from dunnage.definition.located_tree import LocatedTree
-from dunnage.definition.migrations import actions_of
 from dunnage.definition.schema import validate
 from dunnage.definition.v1beta1.models import CHART_SOURCES, ComponentConfig, Package
 from dunnage.errors import DunnageError, blaming, raise_errors
@@ -117,15 +116,7 @@ def _rebase(config: LocatedTree, way: str, folder: Path) -> None:
     paths += config.find("values.files.*") + config.find("values.schema")
     # These may be remote with no scheme to show it.
     paths += (p for p in spec.find("manifests.*.kustomize.files.*") if (folder / p.text()).exists())
-    default = spec.text("actions", "onCreate", "defaults", "dir")
-    for action in actions_of(spec, ("onCreate",)):
-        place = action.get("dir") or LocatedTree(default, action.location)
-        place.value = place.value or "."
-        action.put(("dir",), place)
-        paths.append(place)
-    for path in paths:
-        if path.text():
-            path.value = joined(way, path.text())
+    rebase_paths(spec, paths, way)
 
 
 def _overlay(imported: LocatedTree, importer: LocatedTree) -> None:
