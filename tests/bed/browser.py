@@ -48,6 +48,15 @@ class Browser:
         while not self.seen("Page.loadEventFired"):
             self._read()
 
+    def back(self):
+        """Press Back. A script could do it too, but its page may go before it has answered."""
+        history = self.call("Page.getNavigationHistory")
+        self.events.clear()
+        earlier = history["entries"][history["currentIndex"] - 1]
+        self.call("Page.navigateToHistoryEntry", entryId=earlier["id"])
+        while earlier["url"] not in self._arrivals():
+            self._read()
+
     def value(self, expression):
         answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
         assert "exceptionDetails" not in answer, answer
@@ -95,6 +104,11 @@ class Browser:
         """Errors of scripts, dialogs, and whatever the page's policy had to block."""
         methods = ("Runtime.exceptionThrown", "Page.javascriptDialogOpening", "Log.entryAdded")
         return [each for method in methods for each in self.seen(method)]
+
+    def _arrivals(self):
+        frames = [each["frame"] for each in self.seen("Page.frameNavigated")]
+        within = [each["url"] for each in self.seen("Page.navigatedWithinDocument")]
+        return within + [frame["url"] + frame.get("urlFragment", "") for frame in frames]
 
     def _read(self):
         pipe = self._process.stdout.fileno()

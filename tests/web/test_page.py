@@ -226,8 +226,8 @@ def test_tracing_and_filters_after_going_back(browser, tmp_path):
     def and_back():
         wanted = browser.value("location.href")
         yield
-        browser.value("history.back()")
-        wait_until(lambda: browser.value("location.href") == wanted, "it has gone back")
+        browser.back()
+        assert browser.value("location.href") == wanted
 
     browser.press("/")
     browser.type("live")
