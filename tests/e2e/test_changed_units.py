@@ -4,7 +4,7 @@ import pytest
 
 from dunnage.packager.open import open_package
 from dunnage.packager.settings import OpenSettings
-from tests.bed.cli import write
+from tests.bed.cli import root, write
 from tests.e2e.test_charts import site  # noqa: F401
 from tests.kinds.helm.charts import chart, config_map
 
@@ -42,6 +42,20 @@ def test_an_edit_plans_only_the_units_that_it_reaches(cli, project, tmp_path):
     assert deployed({"live/dns/main.tf": _MODULE.replace("0", "7")}) == {"t/dns": ["update"]}
     resized = {"live/net/terragrunt.hcl": _SHARED + "inputs = { size = 2 }"}
     assert deployed(resized) == {"t/net": ["update"], "t/app": ["update"]}
+
+
+def test_an_input_from_the_shell_counts_and_a_proxy_does_not(cli, project):
+    passed = {"given": ["TF_VAR_size"], "connected": ["AWS_REGION", "NO_PROXY", "SSL_CERT_DIR"]}
+    roots = [root(name, {"passEnv": names}, needs=[]) for name, names in passed.items()]
+    source = project(*roots, files={f"{name}/main.tf": _MODULE for name in passed})
+
+    def deployed(size):
+        shell = cli.with_env(AWS_REGION="eu-west-1", NO_PROXY="127.0.0.1", TF_VAR_size=size)
+        done = shell.json("deploy", source, "--skip-validate", "--changed", "--confirm")
+        return {n["node"]: [c["action"] for c in n["changes"]] for n in done["plan"]["nodes"]}
+
+    assert deployed("1") == {"given": ["create"], "connected": ["create"]}
+    assert deployed("2") == {"given": ["update"]}
 
 
 def test_which_files_count_for_a_unit(cli, project, tmp_path):

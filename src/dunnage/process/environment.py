@@ -23,7 +23,7 @@ _ALWAYS = (
 _OF_THIS_MACHINE = ("PATH", "HOME", "SSH_AUTH_SOCK", "TMPDIR")
 _CLOUD = (
     *("AWS_*", "ARM_*", "AZURE_*", "GOOGLE_*", "GCLOUD_*", "CLOUDSDK_*", "OS_*", "OCI_*"),
-    *("KUBECONFIG", "KUBE_*", "VAULT_*", "VSPHERE_*", "TF_VAR_*"),
+    *("KUBECONFIG", "KUBE_*", "VAULT_*", "VSPHERE_*"),
 )
 # A Unix socket's path may have 104 bytes on macOS, and providers add about 20 to this path.
 _LONGEST_TMPDIR = 70
@@ -60,8 +60,13 @@ def passed_on(ambient: Mapping[str, str], passed: Iterable[str]) -> dict[str, st
 
 
 def withheld(ambient: Mapping[str, str], seen: Mapping[str, str]) -> tuple[str, ...]:
-    """List the cloud variables that are set here, but are missing from `seen`."""
-    return tuple(sorted(_matching(ambient, _CLOUD).keys() - seen.keys()))
+    """List the clouds' settings and inputs that are set here, but are missing from `seen`."""
+    return tuple(sorted(_matching(ambient, (*_CLOUD, "TF_VAR_*")).keys() - seen.keys()))
+
+
+def is_connection_setting(name: str) -> bool:
+    """Whether a variable only says how to reach a target, as a login, a proxy or a CA does."""
+    return bool(_any_of((*_ALWAYS, *_CLOUD)).match(name))
 
 
 def credentials_in(environment: Mapping[str, object]) -> list[str]:

@@ -14,7 +14,7 @@ from dunnage.kinds.terraform.run.inputs import input_values
 from dunnage.kinds.terraform.run.plan_json import PlanFile
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.working_dir import WorkingDir
-from dunnage.process.environment import passed_on, withheld
+from dunnage.process.environment import is_connection_setting, passed_on
 from dunnage.state.digests import input_digest
 from dunnage.state.records import NodeRecord, masked
 
@@ -32,11 +32,10 @@ def ambient_facts(opened: WorkingDir, shown: PlanFile) -> dict[str, Any]:
 
 
 def takes_ambient_inputs(root: Root, record: NodeRecord, ambient: Mapping[str, str]) -> bool:
-    """Whether the shell or a Secret gives it more than a cloud's settings, now or at its deploy."""
+    """Whether the shell or a Secret gives it more than connection settings, now or at deploy."""
     passed = passed_on(ambient, (*root.settings.pass_env, *root.desired.pass_env))
     recorded = record.facts.get(_FACT, {}).get("names", ())
-    names = dict.fromkeys((*passed, *root.references, *recorded), "set")
-    return bool(names.keys() - withheld(names, {}))
+    return not all(map(is_connection_setting, (*passed, *root.references, *recorded)))
 
 
 def ambient_change(opened: WorkingDir, shown: PlanFile) -> str | None:
