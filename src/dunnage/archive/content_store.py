@@ -9,6 +9,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -97,10 +98,15 @@ class ContentStore:
         descriptor, name = tempfile.mkstemp(dir=folder, prefix=".partial-")
         digest, size = hashlib.sha256(), 0
         try:
-            with os.fdopen(descriptor, "wb") as stream:
+            with os.fdopen(descriptor, "wb") as stream, ThreadPoolExecutor(1) as hasher:
                 for chunk in chunks:
-                    digest.update(chunk)
-                    size += stream.write(chunk)
+                    if size < _CHUNK:  # a small blob is not worth a thread
+                        digest.update(chunk)
+                        size += stream.write(chunk)
+                    else:
+                        hashing = hasher.submit(digest.update, chunk)
+                        size += stream.write(chunk)
+                        hashing.result()
                 # Any blob may be a program, and a hard link cannot have a mode of its own.
                 native.set_mode(descriptor, 0o500)
             found = digest.hexdigest()
@@ -199,10 +205,13 @@ class ContentStore:
         if target.is_dir():
             return target
         disk.private_folder(target.parent)
-        with disk.building_folder(target) as building:
-            fill(building)
-            (building / _LISTING).unlink(missing_ok=True)  # it must not be a link from the package
-            (building / _LISTING).write_text("\n".join(digests))
+        # A second builder's hard links would make the files look changed, and be hashed again.
+        with self.in_turn({key: _CHUNK}):
+            if not target.is_dir():
+                with disk.building_folder(target) as building:
+                    fill(building)
+                    (building / _LISTING).unlink(missing_ok=True)  # it may be the package's link
+                    (building / _LISTING).write_text("\n".join(digests))
         return target
 
     def pin(self, owner: str, digests: Iterable[str], *, replace: bool = False) -> None:
