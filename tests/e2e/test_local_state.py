@@ -78,3 +78,13 @@ def test_a_first_deploy_stops_until_the_state_is_imported(project, cli, programs
     cli(*shlex.split(re.search(r"dunnage (state import [^`\n]+)", said)[1]))
     assert cli.json("deploy", source, "-c")["total"] == {}
     assert not cli.json("plan", archive)["hasChanges"]
+
+
+@pytest.mark.slow
+def test_a_removal_takes_the_outputs_out_of_a_backend(cli, project, tmp_path):
+    state = tmp_path / "shared.tfstate"
+    code = backend(state) + 'output "region" { value = "north" }\n'
+    cli("deploy", project(root("a"), files={"a/main.tf": code}), "--confirm")
+    assert list(json.loads(state.read_text())["outputs"]) == ["region"]
+    cli("remove", "demo", "--confirm")
+    assert json.loads(state.read_text())["outputs"] == {}

@@ -229,3 +229,17 @@ def test_an_older_terragrunt_runs_with_its_own_commands(oracle, pin):
         "app": ["create of net", "after_hook apply"],
     }
     assert sorted(both.destroy(ordered=[("app", "net")]).events) == ["app", "net"]
+
+
+def test_a_unit_with_only_outputs_is_destroyed_by_the_engine(oracle):
+    """So its destroy fails here, for want of a variable that only `apply` is given."""
+    arguments = block('extra_arguments "only"', commands='["apply"]', arguments='["-var=size=1"]')
+    both = oracle(
+        {
+            "live/bare/terragrunt.hcl": f"terraform {{\n{arguments}}}\n",
+            "live/bare/main.tf": 'variable "size" {}\noutput "size" { value = var.size }\n',
+        }
+    )
+    assert both.apply(outputs_of=["bare"]).outputs == {"bare": {"size": "1"}}
+    both.run_all("destroy", code=1)
+    assert "size" in both.dunnage("remove", "demo", "--confirm", code=1).text

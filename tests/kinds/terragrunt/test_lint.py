@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 import dunnage
 from tests.bed.cli import package, write
 
@@ -28,6 +30,22 @@ def test_secrets_in_generated_files_are_warned_of(tmp_path):
         ("live/terragrunt.hcl:4", "warning"): "It is the environment variable OS_PASSWORD",
         ("live/terragrunt.hcl:12", "warning"): "It is what sops decrypts",
     }
+
+
+@pytest.mark.parametrize(
+    ("settings", "refused"),
+    [
+        ('if_exists = "error"', True),
+        ('if_exists = "overwrite_terragrunt"\n  disable_signature = true', True),
+        ('if_exists = "error"\n  disable = true', False),
+        ('if_exists = "overwrite_terragrunt"', False),
+        ('if_exists = "overwrite"\n  disable_signature = true', False),
+    ],
+)
+def test_a_generate_block_that_works_only_once_is_refused(tmp_path, settings, refused):
+    unit = f'generate "a" {{\n  contents = ""\n  path = "a.txt"\n  {settings}\n}}\n'
+    found = lint(tmp_path, {"live/terragrunt.hcl": unit, "live/main.tf": MODULE})
+    assert list(found) == [("live/terragrunt.hcl:2", "error")] * refused
 
 
 def test_hooks_that_may_run_more_than_once_are_warned_of(tmp_path):

@@ -61,7 +61,7 @@ def plan_root(run: Run, opener: type[WorkingDir] = WorkingDir) -> Planned:
                 move_state(opened, earlier)
                 state = opened.read_state()
             check_not_lost(opened, state)
-            if step.verb == "plan-destroy" and not (state and state.resources(run.redactor)):
+            if step.verb == "plan-destroy" and not (state and opened.needs_destroy(state)):
                 clear_killed_lock(opened, destroy=True)
                 facts = opened.facts(state) | leftover_facts(opened, state)
                 return _bare(opened, state).model_copy(update={"facts": facts})

@@ -235,6 +235,11 @@ class WorkingDir:
             return None if state and state.empty and state.serial == 0 else state
         return state
 
+    def needs_destroy(self, state: TerraformState) -> bool:
+        """Outputs count in a backend, where others would go on reading them."""
+        in_backend = self.root.kept_path is None
+        return bool(state.resources(self.run.redactor) or (in_backend and state.outputs()))
+
     def outputs(self, found: dict[str, Output]) -> dict[str, Output]:
         self.run.redactor.add(*secret_texts(found))
         return self.root.outputs(found)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -38,6 +38,8 @@ class GenerateBlock:
     """A file of that name in the module stays."""
     overwrites: bool = False
     """A file of that name is surely replaced."""
+    works_once: bool = False
+    """Terragrunt's next command in that directory fails on the file that this one wrote."""
     secrets: tuple[str, ...] = ()
     """Where each secret in it comes from."""
 
@@ -98,6 +100,7 @@ def generated_by(config: TerragruntFile) -> Iterator[tuple[str, GenerateBlock | 
             has_signature=data.get("disable_signature") is not True,
             yields=data.get("if_exists") == "skip",
             overwrites=data.get("if_exists") == "overwrite" and not data.get("disable"),
+            works_once=_works_once(data),
             secrets=tuple(derived(text).secrets or written),
         )
         yield name, None if data.get("disable") is True else file
@@ -105,8 +108,23 @@ def generated_by(config: TerragruntFile) -> Iterator[tuple[str, GenerateBlock | 
     if isinstance(state, dict) and isinstance(how := state.get("generate"), dict):
         place = next(iter(body.nested("remote_state")), None) or body.attributes["remote_state"]
         path, secrets = pattern(how.get("path")), tuple(_secrets_of(state.get("config")))
-        yields = how.get("if_exists") == "skip"
-        yield GAP, GenerateBlock(path, config.locate(place), "", yields=yields, secrets=secrets)
+        file = GenerateBlock(
+            path,
+            config.locate(place),
+            "",
+            yields=how.get("if_exists") == "skip",
+            works_once=_works_once(how),
+            secrets=secrets,
+        )
+        yield GAP, file
+
+
+def _works_once(settings: Mapping[str, Any]) -> bool:
+    if settings.get("disable", False) is not False:  # it may be unknown
+        return False
+    if settings.get("if_exists") == "overwrite_terragrunt":
+        return settings.get("disable_signature") is True
+    return settings.get("if_exists") == "error"
 
 
 def _secrets_of(settings: Any) -> Sequence[str]:

@@ -18,6 +18,7 @@ from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, suggest_path
 from dunnage.kinds.terraform.pack.providers import Needs
 from dunnage.kinds.terraform.pack.remote_execution import remote_execution_problems
 from dunnage.kinds.terraform.pack.root import LockedProvider, read_lock
+from dunnage.kinds.terragrunt.config.generated import GenerateBlock
 from dunnage.kinds.terragrunt.config.unit import UnitConfig
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
 
@@ -107,7 +108,18 @@ class UnitModule:
 
 def config_problems(project: Project, unit: UnitConfig) -> list[Problem]:
     """What keeps a unit from being packed, before its module is even read."""
-    return [*project.faults(unit), *filter(None, [_source_problem(project, unit)])]
+    problems = [*project.faults(unit), *filter(None, [_source_problem(project, unit)])]
+    return problems + [_second_run_fails(each) for each in unit.generated if each.works_once]
+
+
+def _second_run_fails(file: GenerateBlock) -> Problem:
+    return Problem(
+        "this `if_exists` cannot be honoured: Terragrunt would fail on the file that it generated",
+        "A deploy runs Terragrunt in one directory for the plan, and again for the apply.",
+        'Use "overwrite_terragrunt", which still refuses a file of your own. '
+        'With `disable_signature`, use "overwrite".',
+        file.location,
+    )
 
 
 def _source_problem(project: Project, unit: UnitConfig) -> Problem | None:

@@ -6,9 +6,7 @@ import base64
 import hashlib
 import json
 import os
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 from dunnage.disk import real
@@ -32,7 +30,6 @@ from dunnage.kinds.terragrunt.run.unit import Unit
 from dunnage.kinds.terragrunt.versions import bundled_release
 from dunnage.protocol.steps import Run
 
-_EXISTS = re.compile(r"Can not generate terraform file: (.+) already exists")
 _LONGEST_VARIABLE = 128 << 10  # on Linux
 
 
@@ -84,39 +81,17 @@ class UnitRunner:
             return carry_out(call) if self._is_own(call) else self._answer_other(call)
 
         with standing_in(files_to_replace(unit), with_inputs=unit.packed.reads_inputs):
-            start = partial(
-                terragrunt.run,
+            report = terragrunt.run(
                 terragrunt.for_unit(arguments),
                 self._workspace.root,
                 answer,
                 settings={**self._settings, MUTED: ",".join(silent), **settings},
                 on_output=self._show(),
             )
-            cleared: set[Path] = set()
-            report = start()
-            while report.code != 0 and self._clear_generated(report, cleared):
-                report = start()
             if report.code != 0 and "argument list too long" in report.plain_text():
                 self._name_large_inputs(report)
         self._engine.reports.append(report)
         return report
-
-    def _clear_generated(self, failed: EngineReport, cleared: set[Path]) -> bool:
-        """Delete the file of an earlier start that a `generate` block refuses to overwrite.
-
-        Terragrunt then copies the source again, so a module's own file is back and still refused.
-        """
-        found, workspace = _EXISTS.search(failed.plain_text()), self._workspace
-        if not found or (file := real(Path(found[1]))) in cleared or not file.is_file():
-            return False
-        is_packed = workspace.is_as_packed(os.path.relpath(file, real(workspace.root)))
-        if is_packed or not file.is_relative_to(top := real(workspace.folder)):
-            return False
-        file.unlink()
-        cleared.add(file)
-        for folder in (each for each in file.parents if each.is_relative_to(top)):
-            (folder / ".terragrunt-source-version").unlink(missing_ok=True)
-        return True
 
     def _answer_other(self, call: EngineCall) -> EngineReply:
         """A hook's call, or one for a dependency with no stand-in, goes to the real engine."""

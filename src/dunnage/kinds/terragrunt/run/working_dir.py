@@ -107,6 +107,10 @@ class UnitWorkingDir(WorkingDir):
         self.restore_plan(self.run.planned.artifact)
         return self.engine.apply(attempt)
 
+    def needs_destroy(self, state: TerraformState) -> bool:
+        """Its hooks may depend on whether the engine's destroy succeeds."""
+        return not state.empty
+
     def run_destroy_hooks(self) -> None:
         """For a unit with nothing to destroy, whose hooks Terragrunt would run all the same."""
         self.guard_targets()
