@@ -63,6 +63,9 @@ def measure(bench: Bench) -> Iterator[Row]:
     Programs().require(*CLUSTER)
     with place_for_cluster() as cluster:
         cluster.start()
+        # Zarf takes a cluster for ready only when a pod runs there.
+        cluster.kubectl("run", "idle", "--image=testbed.local/pause:1")
+        cluster.kubectl("wait", "--for=condition=Ready", "pod/idle", "--timeout=120s")
         with cluster.inside():
             programs = {"ours": DUNNAGE, "zarf": bench.zarf}
             shops = {name: Shop(bench, cluster, each) for name, each in programs.items() if each}
