@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import copy
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -75,6 +76,7 @@ class Redactor:
         self._secrets: set[str] = set()
         self._long_forms, self._short_forms = LongStrings(), set[str]()
         self._pattern: re.Pattern[str] | None = None
+        self._later: tuple[Redactor, ...] = ()
         self.add(*secrets)
 
     def add(self, *secrets: Any) -> None:
@@ -92,9 +94,34 @@ class Redactor:
         """Add what stands under secret-like keys in `data`."""
         self.add(*filter(is_telling, named_secrets(data)))
 
+    def followed_by(self, *later: Redactor) -> Redactor:
+        """One to use in its place, where others mask the same text afterwards.
+
+        They could not find a secret of which a part is masked already. So in a text that this one
+        changes, it masks their secrets too.
+        """
+        first = copy.copy(self)
+        first._later = (*self._later, *later)
+        return first
+
     def text(self, text: str) -> str:
-        pieces, pattern = self._long_forms.split(text), self._pattern
-        return MASK.join([pattern.sub(MASK, each) for each in pieces] if pattern else pieces)
+        """Mask every character that is part of a secret. Secrets that overlap get one mask."""
+        if not (spans := self._spans(text)):
+            return text
+        spans += (span for each in self._later for span in each._spans(text))
+        pieces, pattern = _around(text, spans), self._pattern
+        if pattern and any(end - start >= SHORTEST for start, end in spans):
+            # The edge of a long secret also ends a word, so a very short one may stand beside it.
+            pieces = [pattern.sub(MASK, each) for each in pieces]
+        return MASK.join(pieces)
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        spans = list(self._long_forms.spans(text)) if len(text) >= SHORTEST else []
+        start = 0
+        while self._pattern and (found := self._pattern.search(text, start)):
+            spans.append(found.span())
+            start = found.start() + 1
+        return spans
 
     def data(self, value: Any) -> Any:
         if not self._secrets or value is None or isinstance(value, bool):
@@ -121,6 +148,16 @@ class Redactor:
             remedy=self.text(problem.remedy),
             location=location,
         )
+
+
+def _around(text: str, spans: Iterable[tuple[int, int]]) -> list[str]:
+    """The pieces of `text` that no span covers."""
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            pieces.append(text[done:start])
+        done = max(done, end)
+    return [*pieces, text[done:]]
 
 
 def _leaves(value: Any) -> Iterator[str]:

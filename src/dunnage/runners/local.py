@@ -109,12 +109,12 @@ def _started(step: Step) -> StepStarted:
 
 
 def start_run(step: Step, emit: Emit, stop: Stop, store: Store | None = None) -> Run:
-    redactor = Redactor(step.desired.secrets)
+    by_name = Redactor()
+    redactor = Redactor(step.desired.secrets).followed_by(by_name)
     if step.previous:
         # A plan shows old values too, and a secret that was rotated is still a secret.
         redactor.add(*step.previous.desired.secrets)
         redactor.add(*secret_texts(step.previous.outputs))
-    by_name = Redactor()
     for desired in (step.desired, *([step.previous.desired] if step.previous else ())):
         variables = {name: each.value for name, each in desired.variables.items()}
         by_name.add_named([desired.inputs, desired.values, variables])

@@ -60,9 +60,11 @@ def _masked(run: Run, plan: Json) -> Json:
     masked = _each_value(plan | ({"variables": variables} if variables else {}), by_marks)
     # A secret also stands where nothing marks it: in the code, and in attributes that repeat it.
     echoes = Redactor(each for each in _texts(marked) if len(each) >= _SHORTEST_ECHO)
+    echoes = echoes.followed_by(run.named_secrets, run.redactor)
+    named = run.named_secrets.followed_by(run.redactor)
 
     def by_value(value: Any, _: Any, name: str) -> Any:
-        return without_secret_settings(_in_texts(value, echoes.text), name, run.named_secrets)
+        return without_secret_settings(_in_texts(value, echoes.text), name, named)
 
     result: Json = run.redactor.data(_each_value(masked, by_value))
     return result

@@ -217,7 +217,8 @@ def _attributes(
 ) -> tuple[AttributeChange, ...]:
     # A provider may echo a secret in an attribute that is not marked. terraform_data does.
     echoes = Redactor(each for each in versions.secrets() if _is_informative(each))
-    return tuple(_without(echoes, each) for each in attribute_changes(versions, redactor, forcing))
+    changes = attribute_changes(versions, redactor.followed_by(echoes), forcing)
+    return tuple(_without(echoes, each) for each in changes)
 
 
 def _is_informative(secret: Any) -> bool:
