@@ -169,6 +169,73 @@ def test_a_changed_secret_is_listed_and_not_shown(name, text):
     assert "hunter" not in "".join(lines)
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.yaml", "kind: Secret\nmetadata: {name: {{ .Release.Name }}}\nstringData: {a: @}"),
+        ("t.yaml", "{{- if .a }}\n{kind: Secret, data: {a: {{ .b }}, c: '@'}}\n{{- end }}"),
+        ("t.yaml", 'kind: Secret\ndata:\n{{- if .a }}\n  a: {{ .b | default "@" }}\n{{- end }}'),
+        ("t.yaml", "items:\n- data:\n    a: x{{ .a }}@\n  kind: Secret"),
+        ("t.yaml", "{{ .a }}\nstringData:\n  a.ini: |\n    @: x\n    more"),
+        ("a.yaml", "kind: Secret\nstringData: {username: @, type: x}"),
+        ("a.yaml", "extra:\n- |\n  kind: Secret\n  data:\n    a: @"),
+        ("a.json.tpl", '{\n  "data": {\n    "a": "@"\n  },\n  "kind": "Secret"\n}'),
+        ("a.tf", "locals {\n  a = <<-E\n    kind: Secret\n    data:\n      a: @\n  E\n}"),
+        ("a.tf", 'resource "kubernetes_secret" "a" {\n  binary_data = { a = "@" }\n}'),
+        ("a.sh", 'kubectl patch secret a -p \'{"stringData":{"a":"@"}}\''),
+        ("a.sh", "tool --password @ --verbose"),
+        ("a.sh", "curl -u admin:@ https://a.test"),
+        ("a.sh", 'curl -H "X-Auth: Bearer @"'),
+        ("a.env", "DB_PASS=@"),
+        ("a.xml", "<password>@</password>"),
+        ("a.sql", "CREATE USER a WITH PASSWORD '@';"),
+        ("a.yaml", "password: |\n  http://a:b@c.test @"),
+    ],
+)
+def test_a_secret_is_masked_however_it_is_written(name, text):
+    text = text.replace("b@c", "b\0c")
+    before, after = (f"{text}\n".replace("@", f"hunter{n}").replace("\0", "@") for n in (1, 2))
+    shown = Masker([], ()).lines(name, f"{before}\nsize = 1\n", f"{after}\nsize = 2\n")
+    assert "hunter" not in "".join(shown)
+    assert "+size = 2" in shown
+    assert "hunter" not in "".join(Masker([], ()).lines(name, "", after))
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "ghp_" + "abcdefghij" * 3,
+        "AKIA" + "EXAMPLE" * 2 + "AB",
+        "kT9/xQ2mZp7+Lw4Rv8nB/3cYh6Jd1Fs5Ga0UeWiO",
+        "r8x2k9q4m7w1z5v3",
+        "Xy7#k2!pQ9$z",
+        sha256(b"a")[:32],
+    ],
+)
+def test_what_looks_generated_is_masked_under_any_name(secret):
+    masker = Masker([], ())
+    assert masker.lines("a.tfvars", "", f'a = "{secret}"\n')[-1] == '+a = "(sensitive)"'
+    assert masker.text(secret) == "(sensitive)"
+
+
+def test_what_a_reviewer_needs_stays_visible():
+    text = f"""image: ghcr.io/acme/web:1.2.3@sha256:{sha256(b"a")}
+source: git::https://a.test/vpc.git?ref={sha256(b"a")[:40]}
+ami: ami-0abcdef1234567890
+role: arn:aws:iam::123456789012:policy/AmazonEC2ContainerRegistryReadOnly
+sizes: [Standard_D2s_v3, m5.2xlarge, ELBSecurityPolicy-TLS13-1-2-2021-06]
+pattern: "^[a-zA-Z0-9]+$"
+items:
+- kind: Secret
+  stringData:
+    a: {{{{ .Values.a | quote }}}}
+- kind: ConfigMap
+  data:
+    level: debug
+"""
+    assert Masker([], ()).lines("a.yaml", "", text)[1:] == tuple(f"+{e}" for e in text.splitlines())
+
+
 def test_a_reference_and_a_line_end_are_shown():
     lines = Masker([], ()).lines("a.tf", "token = var.a\n", "token = var.b")
     assert lines[1:] == ("-token = var.a", "+token = var.b", "+\\ No newline at end of file")

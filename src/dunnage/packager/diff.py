@@ -202,8 +202,10 @@ class _Comparison:
                 category, component, name, (None if e is ABSENT else MASK for e in (old, new))
             )
         if all(each is ABSENT or _fits_a_line(each) for each in (old, new)):
+            about = "digest" if category == "build" else name
             shown = (
-                self.masker.text(each) if isinstance(each, str) else each for each in (old, new)
+                self.masker.text(each, about) if isinstance(each, str) else each
+                for each in (old, new)
             )
             return self._of(
                 category, component, name, (None if e is ABSENT else literal(e) for e in shown)

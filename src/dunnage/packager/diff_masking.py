@@ -12,6 +12,8 @@ from dunnage.cluster.documents import load_documents
 from dunnage.errors import DunnageError
 from dunnage.hcl.ast import Block, Expression, HclError
 from dunnage.hcl.parser import parse_file
+from dunnage.packager.diff_secret_data import secret_data_in, secret_data_in_text
+from dunnage.packager.diff_unlabelled import unlabelled_secrets
 from dunnage.process.redaction import (
     MASK,
     Redactor,
@@ -24,9 +26,9 @@ from dunnage.secret_names import is_secret_name, named_secrets
 _HCL = (".tf", ".tofu", ".tfvars", ".hcl")
 # In these a bare word is a reference, which the reviewer has to see.
 _QUOTES_ITS_TEXT = (*_HCL, ".rego", ".py", ".js", ".go")
+_DATA = ("data", "binary_data", "data_json", "string_data")
 _PRIVATE_KEY = re.compile(r"(?s)(?<=PRIVATE KEY-----).+?(?=-----END)")
-# These two also find what a template keeps from being parsed as YAML.
-_SECRET_DATA = re.compile(r"(?m)^(?:stringData|data):[ \t\r]*\n((?:(?:[ \t]|\{\{).*\n?|\r?\n)+)")
+# This also finds what a template keeps from being parsed as YAML.
 _PAIR = re.compile(r"""\bname: *["']?([\w.-]+)["']?\s+value: *["']?([^\r\n"']+)""")
 
 
@@ -39,13 +41,16 @@ class Masker:
     def is_secret(self, name: str) -> bool:
         return name.upper().replace("-", "_") in self._names or is_secret_name(name)
 
-    def text(self, text: str) -> str:
-        return _masked(text, "", self._redactor)
+    def text(self, text: str, about: str = "") -> str:
+        """`about` names the value, and may say that it is a digest."""
+        own = Redactor(filter(is_telling, unlabelled_secrets(text, about)))
+        return own.text(_masked(text, "", self._redactor.followed_by(own)))
 
     def lines(self, name: str, before: str, after: str) -> tuple[str, ...]:
         """A unified diff without its header. The lines are compared before they are masked."""
         found = (each for text in (before, after) for each in self._secrets_in(name, text))
-        redactor = Redactor([*self._secrets, *filter(is_telling, found)])
+        held = (each for text in (before, after) for each in secret_data_in_text(text))
+        redactor = Redactor([*self._secrets, *held, *filter(is_telling, found)])
         old, new = (_lines(text) for text in (before, after))
         safe = {
             sign: set(_lines(_masked(text, name, redactor)))
@@ -57,7 +62,7 @@ class Masker:
             sign, text = line[0], line[1:]
             if sign == "@" or text in safe[sign]:
                 return line
-            if (alone := _masked(text, name, redactor)) != text:
+            if (alone := _masked(text, name, redactor)) in safe[sign]:
                 return sign + alone
             return f"{sign}{text[: len(text) - len(text.lstrip())]}{MASK}"  # one of several lines
 
@@ -70,11 +75,7 @@ class Masker:
             for key, value in _PAIR.findall(text)
             if _is_literal(value) and self.is_secret(key)
         )
-        for document in re.split(r"(?m)^---", text):
-            if re.search(r"(?m)^kind: *[\"']?Secret\b", document):
-                lines = "".join(_SECRET_DATA.findall(document)).splitlines()
-                values = (re.sub(r"^\s*([\w.-]+: *(\|-?$)?)?", "", each) for each in lines)
-                yield from filter(_is_literal, (each.strip("\"' ") for each in values))
+        yield from unlabelled_secrets(text)
         with suppress(HclError, DunnageError):
             if name.endswith(_HCL):
                 yield from (
@@ -87,7 +88,7 @@ class Masker:
         for document in (each for each in documents if isinstance(each, dict)):
             if document.get("kind") != "CustomResourceDefinition" and "$schema" not in document:
                 yield from named_secrets(document)
-            yield from _declared_secrets(document)
+            yield from secret_data_in(document)
             for key, value in document.items():
                 if key.upper() in self._names:
                     yield from named_secrets(value, secret=True)
@@ -98,12 +99,12 @@ class Masker:
         holds_secret = is_marked or any(map(self.is_secret, block.labels[-1:]))
         for key, expression in given.items():
             is_its_value = key in ("default", "value", "data") and holds_secret
-            is_its_value |= key == "data" and block.labels[:1] != () and "secret" in block.labels[0]
+            is_its_value |= key in _DATA and any("secret" in each for each in block.labels[:1])
             if is_its_value or key.upper() in self._names:
                 yield from _literals(expression)
             if expression.kind in ("tuple", "object"):
                 written = _as_data(expression)
-                yield from (*named_secrets({key: written}), *_declared_secrets(written))
+                yield from (*named_secrets({key: written}), *secret_data_in(written))
             for part in expression.walk():
                 if part[:2] == ("call", "sensitive"):
                     yield from _literals(part)
@@ -123,18 +124,6 @@ class Masker:
 def _masked(text: str, name: str, redactor: Redactor) -> str:
     plain = without_assigned_secrets(text, quoted_only=name.endswith(_QUOTES_ITS_TEXT))
     return redactor.text(without_url_secrets(plain))
-
-
-def _declared_secrets(data: Any) -> Iterator[str]:
-    """What a Kubernetes Secret holds, and the value beside `sensitive: true`, at any depth."""
-    for each in (pending := [data]):
-        if isinstance(each, dict):
-            keys = ["data", "stringData"] * (each.get("kind") == "Secret")
-            keys += ["default", "value"] * (each.get("sensitive") in (True, "true"))
-            yield from named_secrets([each.get(key) for key in keys], secret=True)
-            pending += each.values()
-        elif isinstance(each, list):
-            pending += each
 
 
 def _as_data(expression: Expression) -> Any:

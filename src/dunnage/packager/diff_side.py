@@ -14,6 +14,7 @@ from dunnage.archive.content_store import ContentStore
 from dunnage.archive.manifest import BASE_ENTRY, Carried, PackageManifest, blob_entry
 from dunnage.events import Emit
 from dunnage.oci.layout import images_held
+from dunnage.packager.diff_secret_data import secret_data_in
 from dunnage.packager.nested import PackageTree
 from dunnage.process.redaction import is_telling
 from dunnage.secret_names import is_secret_name, named_secrets
@@ -74,6 +75,7 @@ class Side:
             given += ((each.name, each.value) for each in package.constants)
             given += (item for each in package.components for item in each.inputs.items())
             found = [*named_secrets(tree.package.definition.document.data)]
+            found += secret_data_in(tree.package.definition.document.data)
             for name, value in given:
                 if is_secret_name(name) or name.upper().replace("-", "_") in self.secret_names:
                     found += named_secrets(value, secret=True)
