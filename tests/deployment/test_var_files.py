@@ -12,7 +12,7 @@ from dunnage.errors import DunnageError
 from dunnage.packager.request import DeployRequest
 from dunnage.packager.var_files import read_var_file
 from dunnage.process.redaction import Redactor
-from tests.bed.cli import write
+from tests.bed.cli import package, write
 from tests.deployment.fake_kind import FakeKind, fake
 
 
@@ -47,6 +47,57 @@ def test_it_wins_over_the_package_and_loses_to_set(define, run, cloud, tmp_path)
     run("rollback", "demo", "--confirm")
     assert values() == ["${{ x }}", -2]
     assert not run.json("plan", "src", "--reuse-inputs")["hasChanges"]
+
+
+@pytest.fixture
+def packed_files(monkeypatch):
+    """The part `own` has a file that sets `value`, and `picks` chooses one that does in prod."""
+    expand = FakeKind.expand
+
+    def with_files(kind, settings, context):
+        [part] = expand(kind, settings, context)
+        overridden = frozenset(["VALUE"] * (context.component == "own"))
+        return [replace(part, variables=frozenset({"VALUE", "ENV"}), overridden=overridden)]
+
+    def overridden_with(_kind, desired):
+        return frozenset(["VALUE"] * (desired.settings.get("version") == "prod"))
+
+    monkeypatch.setattr(FakeKind, "expand", with_files)
+    monkeypatch.setattr(FakeKind, "overridden_with", overridden_with)
+    monkeypatch.setattr(FakeKind, "referring", ("version",))
+
+
+@pytest.mark.parametrize("name", ["own", "picks"])
+def test_set_is_refused_where_a_packed_file_beats_it(
+    packed_files, define, run, cloud, tmp_path, name
+):
+    reader = fake("reader", inputs={"value": "${{ vars.VALUE }}"})
+    variables = [{"name": "VALUE"}, {"name": "ENV"}]
+    define(fake(name, {"version": "${{ vars.ENV }}"}), reader, variables=variables)
+    given = ("src", "--set", "VALUE=typed", "--set", "ENV=prod")
+    assert f"--set VALUE would have no effect on {name}" in run("plan", *given, code=1).err
+    run("plan", *given, "--components", "reader/")
+
+    write(tmp_path, {"it.tfvars": 'value = "filed"'})
+    run("deploy", *given, "--var-file", f"{name}:it.tfvars", "--confirm")
+    assert [cloud.things["demo", each]["value"] for each in (name, "reader")] == ["filed", "typed"]
+
+
+def test_set_is_refused_where_a_nested_packages_file_beats_it(packed_files, define, run):
+    nested = {"name": "in", "required": True, "package": {"source": "inner"}}
+    nested["package"]["inheritVariables"] = True
+    files = {"inner/dunnage.yaml": package(fake("own"), name="inner")}
+    define(fake("reader"), nested, files=files)
+    assert "no effect on in/own" in run("plan", "src", "--set", "VALUE=typed", code=1).err
+
+
+def test_a_file_is_not_lost_to_an_earlier_or_configured_input(define, run, tmp_path):
+    define(fake("a", inputs={"value": "${{ vars.SIZE }}"}), variables=[{"name": "SIZE"}])
+    write(tmp_path, {"it.tfvars": "value = 2", "prod.yaml": "variables: {SIZE: '1'}"})
+    run("deploy", "src", "--set", "SIZE=1", "--confirm")
+    said = "the file's 'value' has no effect on a, since --set SIZE ranks above it"
+    for flag, code in (("--reuse-inputs", 1), ("--config=prod.yaml", 1), ("--set=SIZE=3", 0)):
+        assert said in run("plan", "src", "--var-file", "it.tfvars", flag, code=code).err
 
 
 def test_a_secret_stays_in_the_store_of_the_layer_that_reads_it(define, run, cloud, tmp_path):

@@ -55,7 +55,10 @@ def test_environments_and_aimed_changes(cli, tmp_path):
     assert "Did you mean 'env/prod.tfvars'?" in cli("plan", *prod, "--set", "ENV=prd", code=1).text
     cli("plan", archive, "--set", "ENV=prod", "--set", "PHRASE=mine", "--components", "net/")
     lost = cli("plan", archive, "--set", "ENV=dev", "--set", "PHRASE=mine", code=1).text
-    assert "--set PHRASE would have no effect" in lost
+    assert "--set PHRASE would have no effect on net" in lost
+    write(tmp_path, {"zone.tfvars": 'zone = "mine"'})
+    both = ("--set", "ENV=prod", "--var-file", tmp_path / "zone.tfvars", "--set", "ZONE=x")
+    assert "--set ZONE would have no effect" in cli("plan", archive, *both, code=1).text
     refused = cli("plan", *prod, "--var-file", tmp_path / "wired.tfvars", code=1).text
     assert "which app takes from outputs.net.id" in refused
     assert "Did you mean 'zone'?" in refused

@@ -5,17 +5,15 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
-from dunnage.deployment.ephemeral.trace import references_in
 from dunnage.deployment.graph import Node
 from dunnage.deployment.nested_variables import reads_inherited
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.variable_mentions import Mentions, mentions_in_files, mentions_in_settings
-from dunnage.errors import DunnageError, Problem, suggest
-from dunnage.protocol.registry import kind_named
+from dunnage.errors import Problem, suggest
+from dunnage.packager.nested import PackageTree
 from dunnage.state.leaves import leaves_of
 
 _USES_VALUES = re.compile(r"\$\{\{\s*values\b|sourcePath|\.Values\b")
@@ -29,7 +27,6 @@ class Readers:
         written = resolver.package.definition.document.data["components"]
         self._written = {each["name"]: each for each in written}
         self._mentioned: dict[str, Mentions] = {}
-        self._overridden: dict[str, frozenset[str]] = {}
 
     def of_variable(self, name: str) -> Iterator[str]:
         return (each for each in self._written if self.reads_variable(each, name))
@@ -43,21 +40,10 @@ class Readers:
         if name in map(str.upper, self._top.components[component].inputs):
             return False  # the input takes its place
         nodes = self._resolver.graph.own[component]
-        if any(name in (n.part.variables or ()) and not self.overrides(n, name) for n in nodes):
+        if any(name in (n.part.variables or ()) and name not in n.part.overridden for n in nodes):
             return True
         is_templated = any(node.part.variables is None for node in nodes)
         return is_templated and self._mentions(component).has_variable(name)
-
-    def overrides(self, node: Node, name: str) -> bool:
-        """Whether its own files give a variable a value, with the files that this deploy takes."""
-        resolver = self._resolver
-        if name in (node.part.variables or ()) and node.name not in self._overridden:
-            self._overridden[node.name] = frozenset()
-            if node.name in resolver.nodes and references_in(node.part.settings):
-                with suppress(DunnageError):  # preparing reports it, with all else that is wrong
-                    desired = resolver.resolve(node, with_tools=False, strict=False).desired
-                    self._overridden[node.name] = kind_named(node.kind).overridden_with(desired)
-        return name in node.part.overridden or name in self._overridden.get(node.name, ())
 
     def reads_values(self, component: str) -> bool:
         written = json.dumps(self._written[component], default=str)
@@ -133,20 +119,45 @@ def unconnected_variables(
 def unread_variables(resolver: Resolver, readers: Readers, names: set[str]) -> Iterator[Problem]:
     declared = {each.name for each in resolver.package.definition.package.variables}
     for name in sorted(names):
-        overriding = [n.owner for n in resolver.graph.nodes.values() if readers.overrides(n, name)]
-        if (name in declared and not overriding) or any(readers.of_variable(name)):
-            continue
-        if overriding:
-            yield Problem(
-                f"--set {name} would have no effect: a variable file or the environment of "
-                f"{overriding[0]} sets it",
-                remedy=f"Take it out there, or give {overriding[0]} the input "
-                f"'{name.lower()}: ${{{{ vars.{name} }}}}', which ranks above both.",
-            )
-        else:
+        is_read = any(readers.of_variable(name))
+        nodes = resolver.nodes if is_read else resolver.graph.nodes
+        if losing := [node for node in nodes.values() if _loses(node, name, is_read=is_read)]:
+            yield from (_lost_in(node, name) for node in losing)
+        elif not is_read and name not in declared:
             nearest = suggest(name, set(readers.known_variables()) - {name}, noun="variables")
             yield Problem(
                 f"nothing in the package reads the variable {name}",
                 remedy=f"{nearest} If a script outside the package reads it, declare it under "
                 "'variables'.",
             )
+
+
+def _loses(node: Node, name: str, *, is_read: bool) -> bool:
+    """Whether its own files or environment beat a variable, and it takes that in no other way.
+
+    If the variable `is_read` elsewhere, a `--var-file` may say that this node gets another value.
+    """
+    if not (own := _name_in(node.tree, name)) or own not in node.part.overridden:
+        return False
+    inputs = map(str.upper, (*node.component.inputs, *node.file_inputs))
+    referred = node.tree.links.variables.get(node.component.name, ())
+    return not is_read or own not in (*inputs, *referred)
+
+
+def _name_in(tree: PackageTree, name: str) -> str | None:
+    """The name under which a package gets a variable of the outermost one, if it does."""
+    if not tree.outer:
+        return name
+    outer = _name_in(tree.outer, name)
+    return outer and tree.inherited_as(outer)
+
+
+def _lost_in(node: Node, name: str) -> Problem:
+    own = name.rpartition(".")[2]
+    key = next((each for each in node.part.input_types if each.upper() == own), own.lower())
+    return Problem(
+        f"--set {name} would have no effect on {node.name}: a variable file or its environment "
+        f"sets '{key}'",
+        remedy=f"Say which value it is to get with `--var-file {node.name}:FILE`, or give "
+        f"{node.owner} the input '{key}: ${{{{ vars.{own} }}}}'. Both rank above those.",
+    )

@@ -25,7 +25,7 @@ from dunnage.deployment.session import Session
 from dunnage.deployment.token_checks import check_module_tokens, check_tokens
 from dunnage.deployment.unchanged import unchanged_nodes
 from dunnage.deployment.value_checks import check_values
-from dunnage.deployment.var_file_inputs import var_file_problems
+from dunnage.deployment.var_file_inputs import outranked_entries, var_file_problems
 from dunnage.deployment.zarf.checks import check_one_namespace
 from dunnage.errors import DunnageError, Problem, raise_errors, suggest
 from dunnage.packager.request import DeployRequest
@@ -41,6 +41,7 @@ def check_deploy(resolver: Resolver, *, compare_inputs: bool = True) -> None:
     settings, inputs = resolver.session.settings, resolver.session.settings.inputs
     raise_errors(literal_secrets(resolver))
     of_files = list(var_file_problems(resolver.graph, resolver.request))
+    of_files += outranked_entries(resolver.graph, resolver.request, inputs)
     raise_errors(of_files)
     for warning in of_files:
         settings.warn(warning)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -21,6 +22,7 @@ from dunnage.deployment.aim import Aim
 from dunnage.deployment.clusters.per_node import Destinations
 from dunnage.deployment.clusters.secret_location import check_secrets, secret_place
 from dunnage.deployment.ephemeral.conceal import Concealer
+from dunnage.deployment.ephemeral.trace import references_in
 from dunnage.deployment.ephemeral.values import MissingValue
 from dunnage.deployment.graph import Node, NodeGraph, holders
 from dunnage.deployment.input_origins import InputOrigins
@@ -109,6 +111,22 @@ class Resolver:
         self.destinations = Destinations(session, graph, self.nodes)
         self.programs = NodeTools(package, session.content, session.pins)
         self.surveys = DeploySurveys(self)
+        self._find_overrides()
+
+    def _find_overrides(self) -> None:
+        """Learn what the files that references choose, and `--pass-env`, keep `--set` from."""
+        given = {name.rpartition(".")[2] for name in self.request.variables}
+        for node in list(self.nodes.values()):
+            if given.isdisjoint(node.part.variables or ()):
+                continue
+            if references_in(node.part.settings) or self.request.pass_env:
+                with suppress(DunnageError):  # preparing reports it, with all else that is wrong
+                    desired = self.resolve(node, with_tools=False, strict=False).desired
+                    more = kind_named(node.kind).overridden_with(desired)
+                    part = replace(node.part, overridden=node.part.overridden | more)
+                    self.graph.replace(replace(node, part=part))
+        add_file_inputs(self.graph, self.request)
+        self.nodes.update({name: self.graph.nodes[name] for name in self.nodes})
 
     def prepare(self, cluster: ClusterTarget | None = None) -> None:
         """Report all missing inputs and clusters, and then unpack what the selected nodes need."""

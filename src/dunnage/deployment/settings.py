@@ -57,6 +57,7 @@ class InputFlags:
     ask_variable: Ask | None = None
     values: Sequence[StrPath] = ()
     set_values: Mapping[str, Any] = field(default_factory=dict)
+    var_files: Sequence[StrPath] = ()
     written_inputs: WrittenInputs = field(default_factory=WrittenInputs)
     reuse_inputs: bool = False
     reset_inputs: bool = False

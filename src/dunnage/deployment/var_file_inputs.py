@@ -5,17 +5,21 @@ They become inputs of the node, so its record holds them, and no later command n
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 from dunnage.definition.selection import nothing_matches, parts_at
 from dunnage.deployment.ephemeral.trace import as_variable, overlap, references_in
 from dunnage.deployment.graph import FileInput, Node, NodeGraph
+from dunnage.deployment.settings import InputFlags
 from dunnage.errors import Problem
 from dunnage.packager.request import DeployRequest
 from dunnage.packager.var_files import VarFile
+from dunnage.protocol.changes import spell
 from dunnage.secret_names import named_secrets
 from dunnage.state.leaves import leaves_of
 
@@ -27,7 +31,7 @@ def add_file_inputs(graph: NodeGraph, request: DeployRequest) -> None:
     found: dict[str, dict[str, FileInput]] = {}
     for file in request.var_files:
         for node, name in _takers(graph, file):
-            if not _is_given_otherwise(node, name, request):
+            if not any(_flags_above(node, name, request)):
                 given = FileInput(file.values[name], file.locate(name))
                 found.setdefault(node.name, {})[name] = given
     for name, inputs in found.items():
@@ -74,6 +78,38 @@ def var_file_problems(graph: NodeGraph, request: DeployRequest) -> Iterator[Prob
             )
 
 
+def outranked_entries(
+    graph: NodeGraph, request: DeployRequest, inputs: InputFlags
+) -> Iterator[Problem]:
+    """Name each value of a file that another input ranks above.
+
+    It is an error if the file is the later word: a flag against the deployment file or the
+    environment, or either against what `--reuse-inputs` has kept.
+    """
+    variables = {name.upper() for name in inputs.variables}
+    given = {f"--set {name}" for name in variables}
+    given.update(f"--values {Path(each)}" for each in inputs.values)
+    given.update(f"--set-values {spell(path)}" for path, _ in leaves_of(inputs.set_values))
+    given.update(f"--var-file {os.fspath(each)}" for each in inputs.var_files)
+    configured = {*inputs.written_inputs.flags, *(f"--set {n}" for n in inputs.optional_variables)}
+
+    def rank(flag: str) -> int:
+        return 0 if flag not in given else 1 if flag in configured else 2
+
+    for file in request.var_files:
+        for node, name in _takers(graph, file):
+            if not (above := max(_flags_above(node, name, request), key=rank, default="")):
+                continue
+            is_lost = rank(f"--var-file {file.flag}") > rank(above)
+            origin = "a config or the environment" if rank(above) else "a prompt or the last deploy"
+            yield Problem(
+                f"the file's '{name}' has no effect on {node.name}, since {above} ranks above it",
+                remedy=f"That comes from {origin}. Give the value with that flag." * is_lost,
+                location=file.locate(name),
+                severity="error" if is_lost else "warning",
+            )
+
+
 def lost_file_inputs(nodes: Iterable[Node], file: VarFile) -> bool:
     """Whether one of these nodes had a value from an earlier deploy's file, and now gets none."""
     return any(
@@ -91,7 +127,7 @@ def file_inputs_by_name(graph: NodeGraph, request: DeployRequest) -> dict[str, A
         file.shown(name): file.values[name]
         for file in request.var_files
         for node, name in _takers(graph, file)
-        if not _is_given_otherwise(node, name, request)
+        if not any(_flags_above(node, name, request))
     }
 
 
@@ -108,18 +144,22 @@ def _takers(graph: NodeGraph, file: VarFile) -> Iterator[tuple[Node, str]]:
         yield from ((node, name) for name in file.values if name in node.part.input_types)
 
 
-def _is_given_otherwise(node: Node, name: str, request: DeployRequest) -> bool:
+def _flags_above(node: Node, name: str, request: DeployRequest) -> Iterator[str]:
+    """The flags, such as `--set REGION`, that reach a node's variable and rank above a file."""
     if node.tree.outer:
-        return False
+        return
     if name not in (inputs := node.tree.components[node.component.name].inputs):
         reads = set(node.part.variables or ()) - node.part.overridden
-        return name.upper() in reads & request.variables.keys()
-    values = [path for path, _ in leaves_of(request.values)]
-    return any(
-        (each.root == "vars" and each.path[0] in request.variables)
-        or (each.root == "values" and any(overlap(each.path, path) for path in values))
-        for each in references_in(inputs[name])
-    )
+        if name.upper() in reads & request.variables.keys():
+            yield f"--set {name.upper()}"
+        return
+    for each in references_in(inputs[name]):
+        if each.root == "vars" and each.path[0] in request.variables:
+            yield f"--set {each.path[0]}"
+        for path, _ in leaves_of(request.values) if each.root == "values" else ():
+            if overlap(each.path, path):
+                file = request.value_files.get(shown := spell(path))
+                yield f"--values {file}" if file else f"--set-values {shown}"
 
 
 def _refusals(node: Node, name: str, file: VarFile) -> Iterator[Problem]:

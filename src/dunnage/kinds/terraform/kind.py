@@ -99,7 +99,9 @@ class TerraformKind(RootModuleKind):
     def overridden_with(self, desired: Desired) -> frozenset[str]:
         from dunnage.kinds.terraform.run.root import Root
 
-        return _overridden(Root(desired).packed)
+        root = Root(desired)
+        env = root.environment(os.environ)
+        return _overridden(root.packed, [n for n in root.packed.variables if f"TF_VAR_{n}" in env])
 
     def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
         from dunnage.kinds.terraform import verbs
