@@ -76,6 +76,13 @@ def test_an_operators_policy_holds_for_every_later_command(define, run, cloud, t
     assert cloud.things == {}
 
 
+def test_a_partial_removal_remembers_its_policy(define, run, tmp_path):
+    write(tmp_path, {"it.rego": forbidding("delete")})
+    run("deploy", define(fake("db"), fake("web")), "-c")
+    run("remove", "demo", "-c", "--components=web", "--policy=it.rego")
+    assert "no delete of db" in run("remove", "demo", "-c", code=1).err
+
+
 def test_a_deferred_part_is_denied_at_its_turn_also_from_a_saved_plan(define, run, cloud, tmp_path):
     write(tmp_path, {"it.rego": forbidding("create")})
     source = define(fake("net"), fake("db", inputs={"value": "${{ outputs.net.id }}"}))

@@ -89,6 +89,13 @@ def test_a_policy_sees_the_secrets_of_an_engines_plan_and_nothing_shows_them(
     assert again.json["nodes"][0]["native"]["content"]["prior_state"]["values"]["outputs"]
     assert [each for each in SECRETS if each in denied.text + applied.text + again.text] == []
 
+    by_hand, destroy = ("exec", "demo", "a", inputs[1]), ("--", "destroy", "-auto-approve")
+    assert "the policy rules cannot check it" in cli(*by_hand, *destroy, code=1).err
+    assert "terraform_data.bucket" in cli(*by_hand, "--", "state", "list").out
+    cli(*by_hand, "--forget-policies", *destroy)
+    refused, unchecked = cli.json("history", "demo")["revisions"][-2:]
+    assert (refused["result"], unchecked["arguments"][1]) == ("refused", "--forget-policies")
+
 
 BUILDING = """
 variable "name" {}

@@ -103,7 +103,7 @@ def test_only_the_data_that_is_read_is_taken_from_beside_the_rules(tmp_path):
     ("code", "why"),
     [
         ("allow if input.kind\ndeny_reason(x) := x", "has no rule that checks a plan"),
-        ("default deny := false\ndeny if input.kind", "it.rego:3: the rule main.deny can find"),
+        ("deny_ports := {22}", "has no rule that checks a plan"),
         ('deny contains "x" if input.review.object', "no input has input.review"),
     ],
 )

@@ -79,7 +79,8 @@ def _take_removal_inputs(session: Session) -> None:
 
 def execute_removal(session: Session, executable: ExecutablePlan) -> Result:
     assert session.ledger.record is not None
-    begin_revision(session, session.ledger.record, "remove")
+    policies = {"policies": session.policies.to_remember()}  # for the parts that stay
+    begin_revision(session, session.ledger.record.model_copy(update=policies), "remove")
     result = end_revision(session, executable.plan, Destroyer(session, executable).destroy_all())
     if not session.ledger.nodes:
         session.ledger.delete()

@@ -95,6 +95,7 @@ def record_exec(
     problems = (Problem(f"the engine ended with exit code {code}", node=node),) if code else ()
     status: Literal["failed", "applied"] = "failed" if code else "applied"
     result = NodeResult(node=node, status=status, done=tuple(changes), problems=problems)
+    unchecked = ["--forget-policies"] * session.settings.policy.forget_policies
     run = Revision(
         number=0,
         verb="exec",
@@ -103,7 +104,7 @@ def record_exec(
         started=started,
         result="failed" if code else "succeeded",
         changes=result.total,
-        arguments=(node, "--", *subcommand),
+        arguments=(node, *unchecked, "--", *subcommand),
         details=details_of_exec(session, result),
     )
     _save_other_run(session.ledger, run)

@@ -15,6 +15,7 @@ from dunnage import disk
 from dunnage.definition.policies import Policy
 from dunnage.errors import DunnageError, Location
 from dunnage.policy.files import check_has_rules, path_of
+from dunnage.policy.ignored_values import RULE_KEY
 from dunnage.process.capture import Captured, capture_group
 from dunnage.process.stop import Stop
 
@@ -111,7 +112,7 @@ def _messages(done: Captured, indexes: Mapping[str, int]) -> list[Message]:
     return [
         Message(
             indexes[result["filename"]],
-            each["metadata"]["query"].removeprefix("data."),
+            each["metadata"].get(RULE_KEY) or each["metadata"]["query"].removeprefix("data."),
             each["msg"],
             denies=key == "failures",
         )

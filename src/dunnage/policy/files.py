@@ -38,7 +38,7 @@ def read_policy(source: Path, data: Sequence[Path], name: str) -> tuple[Policy, 
 def check_has_rules(policy: Policy) -> None:
     """Refuse a policy that could never find anything."""
     modules = Modules(policy.files)
-    if not any(each.inputs and not each.is_boolean for each in modules.checks):
+    if not any(each.inputs and not each.is_helper for each in modules.checks):
         raise DunnageError(
             f"the policy {policy.name} has no rule that checks a plan, so it would pass everything",
             detail="\n".join(f"{p.location}: {p.summary}" for p in _idle_rules(policy, modules)),
@@ -78,19 +78,15 @@ def _warnings(policy: Policy, modules: Modules) -> Iterator[Problem]:
 
 
 def _idle_rules(policy: Policy, modules: Modules) -> Iterator[Problem]:
-    for rule in modules.checks:
-        if rule.is_boolean:
-            why, remedy = "it is true or false", "Make it a set of messages."
-        elif not rule.inputs:
-            why = f"no input has {', '.join(f'input.{each}' for each in sorted(rule.reads))}"
-            remedy = (
-                "A rule gets the engine's plan JSON or one Kubernetes object, and in the package "
-                f"{WHOLE_PLAN_PACKAGE} the whole plan."
-            )
-        else:
-            continue
-        summary = f"the rule {rule.name} can find nothing, because {why}"
-        yield Problem(summary, "", remedy, location_of(policy, rule), "warning")
+    for rule in (each for each in modules.checks if not (each.inputs or each.is_helper)):
+        fields = ", ".join(f"input.{each}" for each in sorted(rule.reads))
+        yield Problem(
+            f"the rule {rule.name} can find nothing, because no input has {fields}",
+            remedy="A rule gets the engine's plan JSON or one Kubernetes object, and in the "
+            f"package {WHOLE_PLAN_PACKAGE} the whole plan.",
+            location=location_of(policy, rule),
+            severity="warning",
+        )
 
 
 def _texts(

@@ -11,6 +11,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple
 
@@ -64,27 +65,47 @@ class Rule:
     """For a check, what it is run on."""
     reads: set[str] = field(default_factory=set)
     """For a check, the top-level fields of `input` that it reads."""
+    is_helper: bool = False
+    """It has a name such as `deny_ports`, and is a constant or serves another check."""
 
     @property
     def name(self) -> str:
         return ".".join((*self.package, *self.head))
 
+    @cached_property
+    def after_head(self) -> list[str]:
+        """The tokens outside brackets that follow its name, with any `.field` and `[key]`."""
+        words = [each.text for each in self.tokens[1:] if not each.depth]
+        while words[:1] in (["."], ["["]):
+            words = words[2:]
+        return words
+
     @property
     def form(self) -> str:
-        """The token after its name, which tells a set from a value or a function."""
-        return self.tokens[1].text if self.tokens[1:] else ""
+        """The token after its head, which tells a set from a value or a function."""
+        return "".join(self.after_head[:1])
 
     @property
     def is_check(self) -> bool:
-        """Whether conftest queries it."""
-        is_named = bool(_CHECK.fullmatch(self.tokens[0].text))
-        return is_named and self.form not in (".", "(")
+        return bool(_CHECK.fullmatch(self.tokens[0].text)) and self.form != "("
 
     @property
-    def is_boolean(self) -> bool:
-        """conftest takes messages from a set or a list, and passes a rule that is only true."""
-        value = self.tokens[2].text if self.form in ("=", ":=") and self.tokens[2:] else ""
-        return self.form in ("{", "if") or value == "true"
+    def key(self) -> str:
+        """`[` or `.` if its head goes on after the name."""
+        return next((each.text for each in self.tokens[1:2] if each.text in ("[", ".")), "")
+
+    @property
+    def is_condition(self) -> bool:
+        is_true = self.form in ("=", ":=") and self.after_head[1:2] == ["true"]
+        return not self.key and (self.form in ("{", "if") or is_true)
+
+    @property
+    def emptied(self) -> str:
+        """A definition of the same type that finds nothing."""
+        head = self.tokens[0].text + f"[{_NEVER}]" * bool(self.key)
+        if self.key == "[" and self.form in ("{", ""):  # a set in Rego v0
+            return head
+        return f"{head} {'contains' if self.form == 'contains' else '='} {_NEVER}"
 
 
 class Modules:
@@ -106,6 +127,7 @@ class Modules:
         """The references of the checks, such as `data.ports`, that lead to no rule."""
         for check in self.checks:
             self._classify(check)
+        self._mark_helpers()
 
     def for_input(self, kind: Input) -> dict[str, str]:
         """The files, in which each check for other inputs finds nothing. Lines stay in place.
@@ -114,14 +136,24 @@ class Modules:
         """
         files, running = dict(self._files), [each for each in self.checks if kind in each.inputs]
         kept = {*running, *(rule for each in running for rule in self._used_constants(each))}
-        for rule in (e for e in reversed(self.checks) if e not in kept and not e.is_boolean):
+        kept.update(each for each in self.checks if each.is_helper and each.is_condition)
+        for rule in (each for each in reversed(self.checks) if each not in kept):
             first, last, text = rule.tokens[0], rule.tokens[-1], files[rule.file]
             end = last.start + len(last.text)
-            forms = {"contains": f" contains {_NEVER}", "[": f"[{_NEVER}]"}
-            stub = first.text + forms.get(rule.form, f" = {_NEVER}")
             lines = "\n" * text.count("\n", first.start, end)
-            files[rule.file] = text[: first.start] + stub + lines + text[end:]
+            files[rule.file] = text[: first.start] + rule.emptied + lines + text[end:]
         return files
+
+    def _mark_helpers(self) -> None:
+        used = {other for each in self.checks for other in self._reached(each)[1:]}
+        for check in (each for each in self.checks if "_" in each.head[0]):
+            is_single = not check.key and check.form != "contains"
+            has_body = check.is_condition or "if" in check.after_head
+            check.is_helper = is_single and (check in used or not (has_body or self._reads(check)))
+
+    def _reads(self, start: Rule) -> bool:
+        """Whether it depends on the input."""
+        return any(r[0] == "input" for each in self._reached(start) for r in self._references[each])
 
     def _reached(self, start: Rule) -> list[Rule]:
         """The rule, and all that it uses, also through others."""
@@ -133,9 +165,7 @@ class Modules:
 
     def _used_constants(self, check: Rule) -> Iterator[Rule]:
         """The rules with a check's name that it uses, and that read no input."""
-        for rule in (each for each in self._reached(check)[1:] if each.is_check):
-            if all(r[0] != "input" for each in self._reached(rule) for r in self._references[each]):
-                yield rule
+        return (e for e in self._reached(check)[1:] if e.is_check and not self._reads(e))
 
     def _classify(self, check: Rule) -> None:
         reached = self._reached(check)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from dunnage.definition.policies import Policy
 from dunnage.errors import DunnageError, Problem
+from dunnage.policy import ignored_values
 from dunnage.policy.conftest import Conftest, Message
 from dunnage.policy.files import location_of
 from dunnage.policy.rego import Input, Modules
@@ -77,7 +78,9 @@ class Checker:
     ) -> Iterator[tuple[Input, Document, Message]]:
         if not self.has_rules_for(kind):
             return
+        running = (e for e in self._modules.checks if kind in e.inputs and not e.is_helper)
         files = self._modules.for_input(kind)
+        files[ignored_values.FILE] = ignored_values.module_for(running)
         messages = self._conftest.evaluate(self._policy, files, [e.content for e in documents])
         for index, document in enumerate(documents):
             own = [each for each in messages if each.document == index]

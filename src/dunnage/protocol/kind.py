@@ -195,8 +195,12 @@ class Kind(ABC):
         return ""
 
     def overridden_with(self, desired: Desired) -> frozenset[str]:
-        """What joins `Part.overridden` once the references in its settings are resolved."""
+        """What joins `Part.overridden` with its references resolved, and with `--pass-env`."""
         return frozenset()
+
+    def changes_only_state(self, arguments: Sequence[str]) -> bool:
+        """Whether this `exec` command leaves all resources alone. Policies refuse any other."""
+        return False
 
     def for_pod(self, run: Run) -> PodInputs | StepResult:
         """Gather on this machine what the step's pod needs, or return the result without a pod."""

@@ -10,16 +10,17 @@ from typing import Unpack
 from dunnage.archive.package import BuiltPackage
 from dunnage.deployment.deploy_records import deployment_record, node_record, store_source
 from dunnage.deployment.graph import NodeGraph
-from dunnage.deployment.history import record_exec
+from dunnage.deployment.history import record_exec, record_refusal
 from dunnage.deployment.node_records import record_outcome
 from dunnage.deployment.open import open_session
 from dunnage.deployment.plan_checks import checked_resolver
 from dunnage.deployment.resolve import Resolver
+from dunnage.deployment.results import Plan
 from dunnage.deployment.selection_checks import check_selection
 from dunnage.deployment.session import Session
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.migrate import arrange
-from dunnage.errors import DunnageError, raise_errors, suggest
+from dunnage.errors import DunnageError, Problem, raise_errors, suggest
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.open import open_package
 from dunnage.packager.options import DeployOptions, explaining_os_errors
@@ -63,6 +64,7 @@ def execute(
         )
         resolver = package and _resolver(session, package, request, component)
         step = _step_of(resolver, component) if resolver else _recorded(session, component, request)
+        _check_policies(session, resolver, step, arguments)
         started, (code, applied) = now(), _run(session, step, arguments)
         record = session.ledger.nodes.get(step.slot)
         if resolver and applied.done:
@@ -114,6 +116,30 @@ def _step_of(resolver: Resolver, component: str) -> Step:
     if resolved.waiting:
         raise DunnageError(resolved.waiting[0], remedy="Deploy what it comes after first.")
     return resolver.step("apply", node, resolved)
+
+
+def _check_policies(
+    session: Session, resolver: Resolver | None, step: Step, arguments: Sequence[str]
+) -> None:
+    """Refuse a command that may change resources, since it has no plan that a policy could pass."""
+    if resolver:
+        session.policies.use_package(resolver)
+        session.policies.keep_deployed()
+    if kind_named(step.kind).changes_only_state(arguments):
+        return
+    names = dict.fromkeys(e.name for e in session.policies.in_force if e.covers(step.node))
+    if not names:
+        return
+    problem = Problem(
+        f"this command may change resources, and the policy {', '.join(names)} cannot check it",
+        remedy="Use `dunnage deploy`, with --target, --replace or --refresh-only, or `dunnage "
+        "remove`. To run it unchecked this once, add --forget-policies and name no policy.",
+        node=step.node,
+    )
+    if record := session.ledger.record:
+        plan = Plan(deployment=session.name, package=record.package, nodes=())
+        record_refusal(session, "exec", plan, [problem])
+    raise DunnageError.of([problem])
 
 
 def _run(session: Session, step: Step, arguments: Sequence[str]) -> tuple[int, Applied]:

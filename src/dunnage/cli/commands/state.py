@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import dunnage
-from dunnage.cli import flags
+from dunnage.cli import flags, policy_flags
 from dunnage.cli.commands import encryption
 from dunnage.cli.decorators import on_terminal, on_terminal_for
 from dunnage.cli.flag_types import switch, together
@@ -173,6 +173,7 @@ def state() -> None:
 @click.argument("component")
 @click.argument("arguments", metavar="-- ARGS", nargs=-1, type=click.UNPROCESSED)
 @flags.package_with_inputs
+@policy_flags.policies
 @flags.pass_env
 @flags.retarget
 @flags.cluster
@@ -185,6 +186,9 @@ def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> i
     It is the bundled engine, with the recorded inputs, for commands such as `import` and `state
     mv`. Give it absolute paths. What it prints is the engine's own output, in which only the
     engine masks secrets. What it changes in the state is listed by `history`.
+
+    Under a policy, a command that may change resources, such as `apply`, is refused. Here the
+    policy flags count for this command alone.
     """
     code = dunnage.execute(arguments=arguments, on_event=terminal.on_event, **options)
     changes_found = code == 2 and "-detailed-exitcode" in arguments

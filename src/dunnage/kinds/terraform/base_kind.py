@@ -20,6 +20,12 @@ if TYPE_CHECKING:
     from dunnage.sources.ignore_file import Exclusions
     from dunnage.state.records import NodeRecord
 
+_LEAVING_RESOURCES = {
+    "console", "fmt", "force-unlock", "get", "graph", "import", "init", "metadata", "modules",
+    "output", "plan", "providers", "query", "refresh", "show", "state", "taint", "untaint",
+    "validate", "version", "workspace",
+}  # fmt: skip
+
 
 class RootModuleKind(
     Kind,
@@ -81,6 +87,10 @@ class RootModuleKind(
         from dunnage.kinds.terraform import verbs
 
         return verbs.execute(run, arguments, self.working_dir())
+
+    def changes_only_state(self, arguments: Sequence[str]) -> bool:
+        command = next((each for each in arguments if not each.startswith("-")), "version")
+        return command in _LEAVING_RESOURCES
 
     def adopt_state(self, adoption: steps.StateImport) -> steps.Applied | None:
         from dunnage.kinds.terraform import verbs
