@@ -33,6 +33,7 @@ def traffic(monkeypatch):
 
     for name in ("get", "put", "delete"):
         count(name, f"{name}_raw")
+    count("put", "put_clear")
     count("children", "children")
     return counts
 

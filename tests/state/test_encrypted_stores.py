@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 import dunnage
 from dunnage.state.encryption import kms
 from dunnage.state.encryption.identities import using
+from dunnage.state.encryption.keyring import Keyring
 from dunnage.state.stores.base import KEYRING, Conflict, Locked, NoKey, overwrite, version_of
 from dunnage.state.stores.local import FolderStore
 from dunnage.state.stores.open import open_store
@@ -95,20 +96,52 @@ def test_a_store_is_converted_under_a_command_that_began_earlier(store, alice, b
         assert values(store) == {ONE: b"four", "deployments/c/new": b""}
 
 
+@pytest.mark.parametrize("kind", ["folder", *SERVERS])
 @pytest.mark.parametrize("has_key", [True, False])
-def test_a_new_value_that_a_conversion_overtakes_does_not_stay_in_clear(
-    store, alice, monkeypatch, has_key
+@pytest.mark.parametrize("is_new", [True, False])
+def test_a_write_that_a_conversion_overtakes_is_never_in_clear(
+    store, kind, alice, monkeypatch, has_key, is_new
 ):
-    def convert():
-        dunnage.encrypt_state([alice.public], store=store.address, identity=alice.file)
+    before = {} if is_new else {ONE: b"old"}
+    expected = None if is_new else store.put(ONE, b"old", expected=None)
+    last_step = "put_clear" if kind == "folder" else "_write"
+    real, landed = getattr(store, last_step), []
 
+    def overtaken(key, data, *arguments, **keywords):
+        dunnage.encrypt_state([alice.public], store=store.address, identity=alice.file)
+        try:
+            return real(key, data, *arguments, **keywords)
+        finally:
+            landed.append(is_encrypted(store))
+
+    monkeypatch.setattr(store, last_step, overtaken)
     if not has_key:
         monkeypatch.delenv("DUNNAGE_IDENTITY")
-    with around_write(0, before=convert), suppress(NoKey):
-        store.put(ONE, b"one", expected=None)
-    assert is_encrypted(store)
+    with suppress(NoKey):
+        store.put(ONE, b"one", expected=expected)
+    assert set(landed) == {True}
     with using(alice.file):
-        assert values(store) == ({ONE: b"one"} if has_key else {})
+        assert values(store) == ({ONE: b"one"} if has_key else before)
+
+
+@pytest.mark.parametrize("kind", ["folder", *SERVERS])
+def test_a_value_that_a_conversion_has_yet_to_reach_is_not_replaced_in_clear(store, alice):
+    version = store.put(ONE, b"old", expected=None)
+    afresh(store).save_keyring(Keyring.succeeding(None, [alice.public], ""), replacing=None)
+    store.put(ONE, b"new", expected=version)
+    assert is_encrypted(store)
+    assert values(store) == {ONE: b"new"}
+
+
+@pytest.mark.parametrize("kind", SERVERS)
+def test_the_key_of_a_killed_writer_reads_as_missing(store, monkeypatch):
+    killed = afresh(store)
+    monkeypatch.setattr(killed, "_write", lambda *_: cut())
+    with suppress(Cut):
+        killed.put(ONE, b"lost", expected=None)
+    assert (store.get(ONE), store.keys("deployments")) == (None, [])
+    store.put(ONE, b"x" * 16, expected=None)
+    assert values(store) == {ONE: b"x" * 16}
 
 
 @pytest.mark.parametrize("when", ["before", "after"])

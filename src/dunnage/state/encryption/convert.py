@@ -37,6 +37,7 @@ def convert(
     store.prepare_encryption()
     if keyring is not old:
         store.save_keyring(keyring, replacing=old)
+    store.stop_clear_writes()
     rewritten = sum(_rewrite(store, key, keyring, force=force) for key in _own_keys(store, force))
     if keyring.is_unfinished:
         store.save_keyring(keyring.finished(), replacing=keyring)

@@ -114,6 +114,9 @@ class Store(Protocol):
     def save_keyring(self, keyring: Keyring, *, replacing: Keyring | None) -> None:
         """Write its keyring, unless someone else has since `replacing` was read."""
 
+    def stop_clear_writes(self) -> None:
+        """Call this once the keyring is saved. No new key is created in clear afterwards."""
+
     def prepare_encryption(self) -> None:
         """Shut out a dunnage that cannot encrypt, as far as this kind of store can."""
 

@@ -45,12 +45,20 @@ class EncryptingStore(ABC):
     def put_raw(self, key: str, data: bytes, *, expected: str | None) -> str: ...
 
     @abstractmethod
+    def put_clear(self, key: str, data: bytes, *, expected: str | None) -> str | None:
+        """Like `put_raw`, but write nothing and return None if the store has a keyring by now."""
+
+    @abstractmethod
     def delete_raw(self, key: str, *, expected: str) -> None: ...
 
     def get_many_raw(self, keys: Sequence[str]) -> list[Stored | None]:
         return [self.get_raw(key) for key in keys]
 
     def prepare_encryption(self) -> None:
+        return
+
+    def stop_clear_writes(self) -> None:
+        """Make each `put_clear` that is under way land now or never. The keyring is saved."""
         return
 
     def keyring(self, *, fresh: bool = False) -> Keyring | None:
@@ -87,7 +95,7 @@ class EncryptingStore(ABC):
         if expected is None:
             self._create(key, data)
         else:
-            # The keyring need not be read again: a conversion changes the raw version.
+            # A keyring need not be read again: a rotation changes the raw version.
             self._swap(key, expected, lambda raw: self._write_value(key, data, self.keyring(), raw))
         return version_of(data)
 
@@ -110,15 +118,20 @@ class EncryptingStore(ABC):
 
     def _write_value(self, key: str, data: bytes, keyring: Keyring | None, over: str | None) -> str:
         if keyring is None:
-            return self.put_raw(key, data, expected=over)
+            if version := self.put_clear(key, data, expected=over):
+                return version
+            if not (keyring := self.keyring(fresh=True)):
+                raise _keyring_lost(self.label)
         written = self.put_raw(key, keyring.current.encrypt(key, data), expected=over)
         self._raw_versions[key, version_of(data)] = written
         return written
 
     def _create(self, key: str, data: bytes) -> None:
-        """Write a new key. A conversion that began meanwhile may not have listed it."""
-        before = self.keyring(fresh=True)
+        """Write a new key. A rotation that began meanwhile may not have listed it."""
+        before = self.keyring(fresh=self._keyring is not None)
         written = self._write_value(key, data, before, None)
+        if written == version_of(data):  # it is in clear, so any conversion is yet to list it
+            return
         try:
             after = self.keyring(fresh=True)
         except NoKey:

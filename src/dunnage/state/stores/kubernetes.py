@@ -177,6 +177,14 @@ class ClusterStore(RemoteStore):
         if rest or over.chunked:
             self._collect(f"{PREFIX}key={fingerprint(key)}")
 
+    def _reserve(self, key: str, over: ObjectHead) -> ObjectHead:
+        self._mark()
+        return ObjectHead(tag=tag_of(self._put(key, object_name(key), over.tag, "reserved", {})))
+
+    def _drop_reserved(self) -> None:
+        for each in self._secrets.metadata(f"{PREFIX}part=reserved"):
+            self._secrets.delete(each["metadata"]["name"], tag_of(each))
+
     def _remove(self, key: str, head: ObjectHead) -> None:
         self._secrets.delete(object_name(key), head.tag)
         if head.chunked:

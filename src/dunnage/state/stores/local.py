@@ -12,6 +12,7 @@ from pathlib import Path
 from dunnage import disk, host
 from dunnage.errors import DunnageError
 from dunnage.state.stores.base import (
+    KEYRING,
     Forbidden,
     HeldLock,
     Locked,
@@ -44,6 +45,13 @@ class FolderStore(EncryptingStore):
 
     def put_raw(self, key: str, data: bytes, *, expected: str | None) -> str:
         with self._unchanged(key, expected):
+            disk.write_private(self._path(key), data)
+        return version_of(data)
+
+    def put_clear(self, key: str, data: bytes, *, expected: str | None) -> str | None:
+        with self._unchanged(key, expected):  # the keyring is written under this same lock
+            if self.get_raw(KEYRING):
+                return None
             disk.write_private(self._path(key), data)
         return version_of(data)
 

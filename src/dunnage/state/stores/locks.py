@@ -124,6 +124,10 @@ class Locks:
             return False
         return lock_holders.liveness_in_cluster(holder, found[1]) == "dead"
 
+    def is_mine(self, deployment: str) -> bool:
+        """Whether this process has taken the lock."""
+        return bool(_held) and (self._identity(), deployment) in _held
+
     def confirm(self, deployment: str) -> None:
         """Check, before a write, that this process still has the lock that it took."""
         if _held and (me := _held.get((self._identity(), deployment))):

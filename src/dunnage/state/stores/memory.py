@@ -30,6 +30,9 @@ class ReadOnlyStore(EncryptingStore):
     def put_raw(self, key: str, data: bytes, *, expected: str | None) -> str:
         raise self._refusal()
 
+    def put_clear(self, key: str, data: bytes, *, expected: str | None) -> str | None:
+        raise self._refusal()
+
     def delete_raw(self, key: str, *, expected: str) -> None:
         raise self._refusal()
 

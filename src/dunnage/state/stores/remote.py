@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,7 @@ from functools import cached_property
 from dunnage import formats
 from dunnage.process.environment import pod_grace_seconds
 from dunnage.state.encryption.envelope import is_envelope
-from dunnage.state.stores.base import HeldLock, Stored, changed_meanwhile, version_of
+from dunnage.state.stores.base import KEYRING, HeldLock, Stored, changed_meanwhile, version_of
 from dunnage.state.stores.encrypting import EncryptingStore
 from dunnage.state.stores.locks import Leases, Locks
 from dunnage.state.stores.retry import PATIENCE_SECONDS, patiently
@@ -56,6 +56,13 @@ class RemoteStore(EncryptingStore):
     def _write(self, key: str, data: bytes, write: str, over: ObjectHead) -> None: ...
 
     @abstractmethod
+    def _reserve(self, key: str, over: ObjectHead) -> ObjectHead:
+        """Put an object with a tag of its own in a key's place. It reads as missing."""
+
+    @abstractmethod
+    def _drop_reserved(self) -> None: ...
+
+    @abstractmethod
     def _remove(self, key: str, head: ObjectHead) -> None: ...
 
     @abstractmethod
@@ -85,18 +92,55 @@ class RemoteStore(EncryptingStore):
         return patiently(lambda: self._read(key), self._patience)
 
     def put_raw(self, key: str, data: bytes, *, expected: str | None) -> str:
+        self._put_if(key, data, expected, lambda head: head)
+        return version_of(data)
+
+    def put_clear(self, key: str, data: bytes, *, expected: str | None) -> str | None:
+        """A server has no transaction over two objects, so the write replaces one in any case.
+
+        That object is there before the keyring is looked for. A conversion that begins later finds
+        and changes it, and the write's condition then fails.
+        """
+
+        def unless_encrypted(head: ObjectHead) -> ObjectHead | None:
+            if expected is None:
+                head = self._reserve(key, head)
+            elif self.locks.is_mine(_deployment_of(key)):  # a conversion takes that lock
+                return head
+            if self._read(KEYRING) is None:
+                return head
+            if expected is None:
+                self._remove(key, head)
+            return None
+
+        return version_of(data) if self._put_if(key, data, expected, unless_encrypted) else None
+
+    def stop_clear_writes(self) -> None:
+        patiently(self._drop_reserved, self._patience)
+
+    def _put_if(
+        self,
+        key: str,
+        data: bytes,
+        expected: str | None,
+        prepare: Callable[[ObjectHead], ObjectHead | None],
+    ) -> bool:
+        """Before each attempt, `prepare` gives the object to replace, or None to write nothing."""
         write = secrets.token_hex(8)
 
-        def attempt() -> None:
+        def attempt() -> bool:
             head = self._head(key)
             if head.write != write:  # or else it landed, and only the answer was lost
                 self._check(key, head, expected)
+                if (over := prepare(head)) is None:
+                    return False
                 self._unanswered[write] = expected
-                self._write(key, data, write, head)
+                self._write(key, data, write, over)
+            return True
 
-        patiently(attempt, self._patience)
-        del self._unanswered[write]
-        return version_of(data)
+        is_written = patiently(attempt, self._patience)
+        self._unanswered.pop(write, None)
+        return is_written
 
     def delete_raw(self, key: str, *, expected: str) -> None:
         sent = False
@@ -133,12 +177,16 @@ class RemoteStore(EncryptingStore):
         return self.locks.free(deployment, force=force)
 
     def _check(self, key: str, head: ObjectHead, expected: str | None) -> None:
-        folder, _, rest = key.partition("/")
-        if folder == "deployments":
-            self.locks.confirm(rest.partition("/")[0])
+        if deployment := _deployment_of(key):
+            self.locks.confirm(deployment)
         # A caller whose last write failed cannot know of the version that it made after all.
         if expected not in (head.version, self._unanswered.get(head.write, head.version)):
             raise changed_meanwhile(key, self.label)
+
+
+def _deployment_of(key: str) -> str:
+    folder, _, rest = key.partition("/")
+    return rest.partition("/")[0] if folder == "deployments" else ""
 
 
 def format_of(data: bytes) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from dunnage.cluster.client import Cluster
 
 _LOCKS = "locks/"
+_RESERVED_BYTES = 16
+"""The size of the object that reserves a key. Its content is random, and so is its ETag."""
 _AWS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
 _probed: dict[Bucket, Conditions] = {}
 
@@ -135,10 +137,19 @@ class S3Store(RemoteStore):
     def _write(self, key: str, data: bytes, write: str, over: ObjectHead) -> None:
         self._put(key, data, over.tag, sha256=version_of(data), write=write)
 
-    def _put(self, key: str, data: bytes, tag: str | None, **notes: str) -> None:
+    def _reserve(self, key: str, over: ObjectHead) -> ObjectHead:
+        filler = secrets.token_hex(_RESERVED_BYTES // 2).encode()
+        return ObjectHead(tag=self._put(key, filler, over.tag, deleted="true"))
+
+    def _drop_reserved(self) -> None:
+        for key, size in self._objects("deployments"):
+            if size == _RESERVED_BYTES and (head := self._head(key)).tag and not head.version:
+                self._remove(key, head)
+
+    def _put(self, key: str, data: bytes, tag: str | None, **notes: str) -> str:
         spelt = self._conditions().put
         try:
-            self._bucket.put(
+            return self._bucket.put(
                 self._prefix + key,
                 data,
                 Metadata={"format": format_of(data), **notes},
@@ -155,17 +166,24 @@ class S3Store(RemoteStore):
             self._put(key, b"", head.tag, deleted="true")
 
     def _list(self, prefix: str) -> list[str]:
-        keys, more = [], {"Prefix": self._prefix + (prefix and f"{prefix}/")}
+        return [
+            key
+            for key, size in self._objects(prefix)
+            if size not in (0, _RESERVED_BYTES) or self._fetch(key)[0] is not None
+        ]
+
+    def _objects(self, prefix: str) -> Iterator[tuple[str, int]]:
+        """Each key with its size, also if it only marks a deleted or reserved key."""
+        more = {"Prefix": self._prefix + (prefix and f"{prefix}/")}
         while True:
             page = self._bucket.call("list_objects_v2", **more)
             for each in page.get("Contents", ()):
                 key = each["Key"].removeprefix(self._prefix)
                 if not key or key.startswith(_LOCKS) or key.endswith("/"):  # a console's directory
                     continue
-                if each["Size"] or self._fetch(key)[0] is not None:
-                    keys.append(key)
+                yield key, each["Size"]
             if not page.get("IsTruncated"):
-                return keys
+                return
             more["ContinuationToken"] = page["NextContinuationToken"]
 
     def _conditions(self) -> Conditions:

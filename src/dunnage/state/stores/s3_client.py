@@ -85,9 +85,11 @@ class Bucket:
         self.answered = True
         return answer
 
-    def put(self, key: str, data: bytes, **arguments: Any) -> None:
+    def put(self, key: str, data: bytes, **arguments: Any) -> str:
+        """Return the ETag."""
         checksum = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
-        self.call("put_object", Key=key, Body=data, ContentMD5=checksum, **arguments)
+        answer = self.call("put_object", Key=key, Body=data, ContentMD5=checksum, **arguments)
+        return str(answer["ETag"])
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
