@@ -13,7 +13,7 @@ from dunnage.deployment.open import open_session
 from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.events import Warned
-from tests.deployment.fake_kind import fake
+from tests.deployment.fake_kind import FakeKind, fake
 from tests.web.samples import change, plan_of
 
 SECRET = "correct-horse-battery"
@@ -138,3 +138,23 @@ def test_a_refused_run_is_told_and_leaves_the_deployment_as_it_was(define, run):
     run("deploy", shop(define), "-c")
     assert [each["number"] for each in run.json("history", "demo")["revisions"]] == [1, 2, 3]
     assert "deny_public" not in run("status", "demo").out
+
+
+def test_a_deploy_that_fails_while_planning_is_told_once(define, run, monkeypatch):
+    run("deploy", shop(define), "-c")
+    monkeypatch.setenv("SITE", "passed-value")
+    with monkeypatch.context() as patch:
+        patch.setattr(FakeKind, "plan", lambda *_: refuse(f"{SECRET} at passed-value")())
+        given = (shop(define, version="2.0.0"), f"--set=PASSWORD={SECRET}", "--pass-env=SITE")
+        for command in (("deploy", "-c"), ("plan",), ("deploy", "-c")):
+            run(*command, *given, code=1)
+    _, failed = run.json("history", "demo")["revisions"]
+    assert (failed["result"], failed["package"]["version"]) == ("failed", "2.0.0")
+    assert failed["details"]["causes"][0]["detail"] == "(sensitive) at (sensitive)"
+    status = run("status", "demo", "--html=page.html").out
+    assert "deployed, last plan failed" in status
+    for text in (status, run("history", "demo").out, Path("page.html").read_text()):
+        assert "db/main.tf:14" in text
+    run("drift", "demo")
+    run("deploy", shop(define), "-c")
+    assert "over quota" not in run("status", "demo").out

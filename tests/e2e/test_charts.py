@@ -149,7 +149,8 @@ def test_a_chart_is_planned_left_alone_repaired_upgraded_and_removed(site, clust
 
     del templates["extra.yaml"]
     templates["settings.yaml"] = config_map("settings", word="{{ .Values.word }}")
-    site.define(chart(templates, values={"word": "two"}), {"charts": [site.chart()]}, **keys)
+    newer = chart(templates, version="1.1.0", values={"word": "two"})
+    site.define(newer, {"charts": [site.chart()]}, **keys)
     changes = site.changes("--set", "PIN=pin-two")
     assert actions(changes) == {
         "ConfigMap/settings": "update",
@@ -162,6 +163,9 @@ def test_a_chart_is_planned_left_alone_repaired_upgraded_and_removed(site, clust
     assert site.get("cm/settings")["data"] == {"word": "two", "theirs": "kept"}
     assert managers(site.get("cm/settings")) == {"zarf", "kubectl-patch"}
     assert site.get("deploy/web")["spec"]["replicas"] == 2
+    history = site.cli("history", site.name).out
+    versions = [each.partition(": ")[2] for each in history.splitlines() if "chart shop of" in each]
+    assert sorted(versions) == ["1.0.0 → 1.1.0", "none → 1.0.0"]
 
     site.cli("remove", site.name, "--confirm")
     assert not site.kubectl("get", "deploy,pod", "-lapp=web", "-oname")

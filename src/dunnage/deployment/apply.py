@@ -6,7 +6,7 @@ from typing import Any
 
 from dunnage import disk
 from dunnage.deployment.approval import Approval
-from dunnage.deployment.checked_plans import checked_plan, recording_denial
+from dunnage.deployment.checked_plans import plan_to_apply
 from dunnage.deployment.consumers import check_no_users
 from dunnage.deployment.deploy_records import deployment_record, node_record, store_source
 from dunnage.deployment.destroy import Destroyer
@@ -40,8 +40,7 @@ def execute_plan(
 ) -> Result:
     """Plan, get approval and apply. `saved` is a plan from a file, and `made` one of this run."""
     session = resolver.session
-    with recording_denial(session, verb):
-        executable = checked_plan(resolver, saved or made)
+    executable = plan_to_apply(resolver, verb, saved or made)
     if saved:  # a user may have come since
         check_no_users(session, [session.ledger.nodes[slot] for slot in saved.removals])
     approval.of_plan(executable.plan)

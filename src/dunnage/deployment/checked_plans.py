@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from dunnage.deployment.clusters.gone import is_plan_to_forget
 from dunnage.deployment.ephemeral.steps import made_by
-from dunnage.deployment.history import record_refusal
+from dunnage.deployment.history import record_failed_plan, record_refusal
 from dunnage.deployment.plan import ExecutablePlan, make_plan, run_for_each
 from dunnage.deployment.policy_gate import (
     Part,
@@ -58,6 +58,20 @@ def recording_denial(session: Session, verb: RevisionVerb) -> Iterator[None]:
         yield
     except Denied as denied:
         record_refusal(session, verb, denied.plan, denied.problems)
+        raise
+
+
+def plan_to_apply(
+    resolver: Resolver, verb: RevisionVerb, earlier: ExecutablePlan | None = None
+) -> ExecutablePlan:
+    """Like `checked_plan`, and let `history` tell why it failed or was refused."""
+    try:
+        with recording_denial(resolver.session, verb):
+            return checked_plan(resolver, earlier)
+    except DunnageError as error:
+        if not (isinstance(error, Denied) or resolver.session.stop.requested):
+            with suppress(DunnageError, OSError):  # the store may be what has failed
+                record_failed_plan(resolver, verb, error.problems)
         raise
 
 

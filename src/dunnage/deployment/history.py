@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from dunnage import host
 from dunnage.deployment.consumers import update_consumer_notes
 from dunnage.deployment.results import Incomplete, NodeResult, Plan, Result
 from dunnage.deployment.revision_details import (
     details_of_exec,
+    details_of_failed_plan,
     details_of_refusal,
     details_of_revision,
     within_budget,
@@ -26,6 +27,9 @@ from dunnage.events import Note
 from dunnage.protocol.changes import Change
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import DeploymentRecord, Revision, RevisionVerb, now
+
+if TYPE_CHECKING:
+    from dunnage.deployment.resolve import Resolver
 
 _REVISIONS_KEPT, _OTHER_RUNS_KEPT = 200, 50
 
@@ -132,14 +136,36 @@ def record_refusal(
     _save_other_run(session.ledger, run)
 
 
+def record_failed_plan(resolver: Resolver, verb: RevisionVerb, problems: Sequence[Problem]) -> None:
+    """Like `record_refusal`, for a run whose plan could not be made."""
+    ledger = resolver.session.ledger
+    if ledger.record is None:
+        return
+    run = Revision(
+        number=0,
+        verb=verb,
+        package=resolver.id,
+        who=host.who(),
+        started=now(),
+        result="failed",
+        details=details_of_failed_plan(resolver, problems),
+    )
+    _save_other_run(ledger, run)
+
+
+def _gist(run: Revision) -> object:
+    """What is the same when a stopped run is repeated. Each has a log of its own."""
+    causes = run.details.causes if run.details else ()
+    return run.who, run.verb, run.package, [each.model_dump(exclude={"log"}) for each in causes]
+
+
 def _save_other_run(ledger: Ledger, run: Revision) -> None:
     record = ledger.record
     assert record is not None
     runs, number = record.other_runs, _next_number(record)
-    if run.result == "refused" and runs and runs[-1].number == number - 1:
-        last = runs[-1]
-        if (last.who, last.package, last.details) == (run.who, run.package, run.details):
-            runs, number = runs[:-1], last.number
+    last = runs[-1] if runs and runs[-1].number == number - 1 else None
+    if last and record.was_stopped(last) and _gist(last) == _gist(run):
+        runs, number = runs[:-1], last.number
     run = run.model_copy(update={"number": number, "finished": now()})
     runs = (*runs, run)[-_OTHER_RUNS_KEPT:]
     ledger.save(within_budget(record.model_copy(update={"other_runs": runs})))

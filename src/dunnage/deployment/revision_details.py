@@ -27,6 +27,7 @@ from dunnage.state.leaves import leaves_of
 from dunnage.state.records import DeploymentRecord, Revision, secret_texts
 from dunnage.state.revision_details import (
     GRAVEST_FIRST,
+    VERSIONS,
     Cause,
     ResourceChange,
     RevisionDetails,
@@ -34,6 +35,7 @@ from dunnage.state.revision_details import (
 )
 
 if TYPE_CHECKING:
+    from dunnage.deployment.resolve import Resolver
     from dunnage.deployment.session import Session
     from dunnage.packager.request import DeployRequest
 
@@ -61,7 +63,7 @@ def details_of_revision(session: Session, result: Result) -> RevisionDetails:
         causes=_for_main_store(_causes_in(session, result.nodes), elsewhere),
         resources=_resources_in(result.nodes, secrets),
         inputs=list(inputs),
-        versions=list(_versions(plan, ledger.history[:-1])),
+        versions=[*_versions(plan, ledger.history[:-1]), *_deployed_versions(session, applied)],
         partial=[each.name for each in ledger.in_order() if each.partial and each.name in applied],
     )
 
@@ -78,14 +80,29 @@ def details_of_refusal(
     return _bounded(causes=_for_main_store(causes, _in_layer_stores(session, plan)))
 
 
+def details_of_failed_plan(resolver: Resolver, problems: Sequence[Problem]) -> RevisionDetails:
+    """No record has this run's layers and passed variables, so the resolver gives them."""
+    session, nodes = resolver.session, resolver.nodes.values()
+    names = [each.rpartition(":")[2] for each in resolver.request.pass_env]
+    names += (name for node in nodes for name in _named_to_pass(node.part.settings))
+    given = [*filter(is_telling, passed_on(os.environ, names).values())]
+    given += (each.value for each in (resolver.request.settled or {}).values() if each.sensitive)
+    layers = {each.name: each.layer for each in (*session.ledger.nodes.values(), *nodes)}
+    elsewhere = {n for n, layer in layers.items() if session.ledger.placement.address_of(layer)}
+    return _bounded(causes=_for_main_store(causes_of(session, problems, (), given), elsewhere))
+
+
 def causes_of(
-    session: Session, problems: Sequence[Problem], planned: Sequence[Change]
+    session: Session,
+    problems: Sequence[Problem],
+    planned: Sequence[Change],
+    more_secrets: Iterable[str] = (),
 ) -> list[Cause]:
     """The first errors, masked and shortened, each with the planned resource that it names."""
     if not problems:
         return []
     secrets = _secrets_of(session)
-    secrets.add(*_passed_values(session, {each.node for each in problems}))
+    secrets.add(*more_secrets, *_passed_values(session, {each.node for each in problems}))
 
     def kept(text: str, most: int = _LONGEST_TEXT) -> str:
         masked = without_assigned_secrets(without_url_secrets(secrets.text(text)), quoted_only=True)
@@ -193,6 +210,15 @@ def _versions(plan: Plan, earlier: Sequence[Revision]) -> Iterator[ValueChange]:
     yield from (ValueChange(name=e.name, before=e.before, after=e.after) for e in plan.programs)
 
 
+def _deployed_versions(session: Session, nodes: Collection[str]) -> Iterator[ValueChange]:
+    """The versions that differ from those before the run, as the nodes' facts have them."""
+    earlier = {each.slot: each.facts.get(VERSIONS, {}) for each in session.records_at_start}
+    for record in (each for each in session.ledger.in_order() if each.name in nodes):
+        for name, after in record.facts.get(VERSIONS, {}).items():
+            if (before := earlier.get(record.slot, {}).get(name)) != after:
+                yield ValueChange(name=f"{name} of {record.owner}", before=before, after=after)
+
+
 def _resource_named(problem: Problem, planned: Collection[Change]) -> str:
     """The address that comes first in the error's text, as a whole word."""
     text = f"{problem.summary}\n{problem.detail}"
@@ -217,9 +243,12 @@ def _passed_values(session: Session, nodes: Collection[str | None]) -> Iterator[
     """What these nodes got by `passEnv` or `--pass-env`, which no record may hold."""
     for record in [each for each in list(session.ledger.nodes.values()) if each.name in nodes]:
         desired = session.steps.with_overrides(record).desired
-        named = desired.settings.get("passEnv", ()) if isinstance(desired.settings, dict) else ()
-        passed = passed_on(os.environ, (*named, *desired.pass_env))
+        passed = passed_on(os.environ, (*_named_to_pass(desired.settings), *desired.pass_env))
         yield from filter(is_telling, passed.values())
+
+
+def _named_to_pass(settings: Any) -> Sequence[str]:
+    return settings.get("passEnv", ()) if isinstance(settings, dict) else ()
 
 
 def _bounded(**lists: Sequence[Any]) -> RevisionDetails:

@@ -333,6 +333,10 @@ class DeploymentRecord(Frozen):
         """`history` and `other_runs` together, oldest first."""
         return sorted((*self.history, *self.other_runs), key=lambda each: each.number)
 
+    def was_stopped(self, run: Revision) -> bool:
+        """Whether it ended before any change, because it was refused or could not be planned."""
+        return run.result == "refused" or (run.verb != "exec" and run in self.other_runs)
+
 
 def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)

@@ -9,6 +9,8 @@ from dunnage.frozen import Frozen
 
 CAUSES = "causes"
 """The fact that lists each `Cause` of a node's last apply or destroy, if that failed."""
+VERSIONS = "versions"
+"""The fact that has the version of what a node has deployed, by a name such as `chart web`."""
 GRAVEST_FIRST = (
     "unknown", "delete", "replace", "update", "create", "import", "move", "forget", "refresh",
     "push", "run",
@@ -61,7 +63,7 @@ class RevisionDetails(Frozen):
     """The most destructive come first."""
     inputs: tuple[ValueChange, ...] = ()
     versions: tuple[ValueChange, ...] = ()
-    """Of the package, its engines and its providers."""
+    """Of the package, its engines, its providers and its charts."""
     partial: tuple[str, ...] = ()
     """The nodes of which it applied only some resources."""
     omitted: int = 0

@@ -126,7 +126,7 @@ class DeploymentStatus(Frozen):
     managed: Managed | None = None
     """Its Package, if the controller keeps it."""
     refusal: Revision | None = None
-    """The latest run, if it was refused before its first change."""
+    """The latest run, if it was refused or could not be planned, and so changed nothing."""
     revisions: tuple[HistoryEntry, ...] = Field((), exclude=True)
     access: dict[str, str] = Field({}, exclude=True)
     """The flags that suggested commands need to reach it."""
@@ -239,7 +239,7 @@ def status_of(ledger: Ledger, settings: RunSettings) -> DeploymentStatus | None:
         nodes=nodes,
         not_deployed=tuple(each for each in record.components if each not in present),
         managed=managed,
-        refusal=runs[-1] if runs and runs[-1].result == "refused" else None,
+        refusal=runs[-1] if runs and record.was_stopped(runs[-1]) else None,
         revisions=tuple(history_of(ledger, holder)),
         access=access_to(ledger),
     )

@@ -54,7 +54,7 @@ def _detail_lines(revision: HistoryEntry, most: int | None, access: Access) -> I
         yield line(_INDENT, (f"with {revision.deployment_file}", "dim"))
     if details := revision.details:
         for each in details.versions:
-            yield line(f"{_INDENT}{each.name}: {each.before} → {each.after}")
+            yield line(f"{_INDENT}{each.name}: {each.before or 'none'} → {each.after}")
         for each in details.inputs:
             change = "changed" if each.hidden else f"{literal(each.before)} → {literal(each.after)}"
             yield line(f"{_INDENT}{each.name}: {change}")

@@ -10,7 +10,7 @@ from dunnage.controller.job.approval import Gate
 from dunnage.controller.job.pull import LastRun, Puller, PullSource, read_last_run, write_last_run
 from dunnage.crd.policies import PolicySet, handed_over_key
 from dunnage.deployment.apply import execute_plan
-from dunnage.deployment.checked_plans import checked, checked_plan, recording_denial
+from dunnage.deployment.checked_plans import checked, plan_to_apply
 from dunnage.deployment.destroy import execute_removal, plan_removal
 from dunnage.deployment.plan import run_for_each
 from dunnage.deployment.plan_files import state_versions
@@ -75,8 +75,7 @@ class PackageSync:
             resolver.prepare()
             check_tokens(resolver)
         self._fetch_for_replaced(resolver)
-        with recording_denial(session, "deploy"):
-            fresh = checked_plan(resolver)
+        fresh = plan_to_apply(resolver, "deploy")
 
         def made_from() -> object:
             taken = (t for n in resolver.nodes.values() for t in resolver.resolve(n).desired.taken)

@@ -15,7 +15,7 @@ from dunnage.cluster.wait import wait_ready
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.helm import rerender
 from dunnage.kinds.helm.api_versions import served
-from dunnage.kinds.helm.chart import entry_of, read_recipe, release_of
+from dunnage.kinds.helm.chart import ChartRecipe, entry_of, read_recipe, release_of
 from dunnage.kinds.helm.cli import Helm, open_helm
 from dunnage.kinds.helm.converge import Convergence
 from dunnage.kinds.helm.deletions import delete_policies
@@ -53,6 +53,7 @@ from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import some_of
 from dunnage.protocol.steps import Applied, Run
 from dunnage.state.records import INVENTORY
+from dunnage.state.revision_details import VERSIONS
 from dunnage.templating.templater import Templater
 
 _HISTORY = "--history-max=10"
@@ -289,6 +290,8 @@ class Deployer:
         if current and not problems:
             keep_released(self._run, current)
             facts[MEMORY] = rerender.deployed(intent.memory, current)
+            if isinstance(self._recipe, ChartRecipe):
+                facts[VERSIONS] = {f"chart {entry_of(self._run).name}": current.chart_version}
         done = tuple(self._done) if problems else self._changes
         return Applied(outputs={}, resources=resources, facts=facts, done=done, problems=problems)
 

@@ -68,7 +68,8 @@ def deployment_notices(deployment: DeploymentStatus) -> list[Notice]:
     """Why its last run failed or was refused, as far as no node that is shown says so."""
     notices: list[Notice] = []
     if refusal := deployment.refusal:
-        text = f"Revision {refusal.number}, a {refusal.verb} of {refusal.package}, was refused."
+        ending = "was refused" if refusal.result == "refused" else "failed while planning"
+        text = f"Revision {refusal.number}, a {refusal.verb} of {refusal.package}, {ending}."
         notices += (Notice("warn", f"{text} Nothing was changed."), *_causes_in(refusal))
     if deployment.last:
         explained = {node.node for node in deployment.nodes if node.causes}

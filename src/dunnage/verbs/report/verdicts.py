@@ -80,11 +80,13 @@ def deployment_verdicts(deployment: DeploymentStatus) -> list[Verdict]:
     if managed := deployment.managed:
         found = state(managed.state)
         verdicts.append(replace(found, word=f"managed in {managed.namespace}: {found.word}"))
+    stopped = deployment.refusal and deployment.refusal.result
     caveats = {
         Verdict("unhealthy", "bad", "✕"): any(map(_is_unhealthy, nodes)),
         Verdict("failed checks", "bad", "✕"): any(node.failed_checks for node in nodes),
         Verdict("stale inputs", "warn", "!"): any(node.stale for node in nodes),
-        Verdict("last run refused", "warn", "!"): deployment.refusal,
+        Verdict("last run refused", "warn", "!"): stopped == "refused",
+        Verdict("last plan failed", "warn", "!"): stopped == "failed",
         state("partial"): any(node.partial for node in nodes),
         Verdict("warnings", "warn", "!"): deployment.problems and deployment.is_readable,
     }
