@@ -33,6 +33,17 @@ class OpenStack:
         found = json.loads(self._file.read_text())["networks"].values()
         return {each["name"]: names[each["tenant_id"]] for each in found}
 
+    def rename(self, cli, name):
+        """Rename the only network, as someone would by hand."""
+        [found] = json.loads(self._file.read_text())["networks"].values()
+        url = f"{self.auth_url.removesuffix('/v3')}/v2.0/networks/{found['id']}"
+        body = json.dumps({"network": {"name": name}}).encode()
+        headers = {"X-Auth-Token": found["tenant_id"]}
+        request = f"r.Request({url!r}, {body!r}, {headers}, method='PUT')"
+        code = f"import urllib.request as r; r.urlopen({request})"
+        with cli.spawn(sys.executable, "-c", code) as it:
+            assert it.wait() == 0
+
     def clouds(self, **projects):
         """A clouds.yaml with these clouds, each for a project or for none."""
         login = {"auth_url": self.auth_url, "username": "demo", "password": "cloud-password"}
@@ -93,7 +104,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    do_GET = do_POST = do_DELETE = answer  # noqa: N815
+    do_GET = do_POST = do_PUT = do_DELETE = answer  # noqa: N815
 
     def log_in(self, auth):
         asked = auth.get("scope", {}).get("project", {"name": "home"})
@@ -121,6 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command == "DELETE":
             del networks[found["id"]]
             return 204, None
+        found |= body.get("network", {})
         return 200, {"network": found}
 
     def log_message(self, *_):

@@ -74,6 +74,15 @@ def test_the_block_decides_whatever_the_shell_holds(project, ship, mirror, shell
     assert PASSWORD not in shown
     assert openstack.networks == {"shop": "alpha"}
 
+    # This provider reads an edit back, which the local ones never do.
+    openstack.rename(shell, "edited")
+    refreshed = shell("deploy", archive, "--confirm", "--refresh-only").text
+    for said in ('"shop" → "edited"', "1 to refresh", "1 refreshed"):
+        assert said in refreshed
+    assert "≈ openstack_networking_network_v2.this" in shell("history", "demo").out
+    assert openstack.networks == {"edited": "alpha"}
+    shell("plan", archive, "--refresh-only", "--detailed-exitcode")
+
     shell.with_env(OS_PASSWORD="a-rotated-password")("remove", "demo", "--confirm")
     assert openstack.networks == {}
 

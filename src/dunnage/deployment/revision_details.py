@@ -87,7 +87,8 @@ def details_of_failed_plan(resolver: Resolver, problems: Sequence[Problem]) -> R
     names += (name for node in nodes for name in _named_to_pass(node.part.settings))
     given = [*filter(is_telling, passed_on(os.environ, names).values())]
     given += (each.value for each in (resolver.request.settled or {}).values() if each.sensitive)
-    layers = {each.name: each.layer for each in (*session.ledger.nodes.values(), *nodes)}
+    layers = {each.name: each.layer for each in session.ledger.nodes.values()}
+    layers |= {each.name: each.layer for each in nodes}
     elsewhere = {n for n, layer in layers.items() if session.ledger.placement.address_of(layer)}
     return _bounded(causes=_for_main_store(causes_of(session, problems, (), given), elsewhere))
 

@@ -62,7 +62,7 @@ def execute(
                 or_outside=True,
             )
         )
-        resolver = package and _resolver(session, package, request, component)
+        resolver = _resolver(session, package, request, component) if package else None
         step = _step_of(resolver, component) if resolver else _recorded(session, component, request)
         _check_policies(session, resolver, step, arguments)
         started, (code, applied) = now(), _run(session, step, arguments)
