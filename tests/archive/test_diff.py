@@ -215,7 +215,7 @@ def test_a_secret_is_masked_however_it_is_written(name, text):
 def test_what_looks_generated_is_masked_under_any_name(secret):
     masker = Masker([], ())
     assert masker.lines("a.tfvars", "", f'a = "{secret}"\n')[-1] == '+a = "(sensitive)"'
-    assert masker.text(secret) == "(sensitive)"
+    assert masker.text(f"version: 1, a: {secret}") == "version: 1, a: (sensitive)"
 
 
 def test_what_a_reviewer_needs_stays_visible():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from dunnage.secret_names import is_secret_name
+from dunnage.secret_names import is_secret_setting
 
 _ISSUED = re.compile(
     r"(?<![\w-])(?:(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k_(?:live|test)_|hv[sb]\.|AIza"
@@ -38,13 +38,16 @@ _SHORTEST_HEX, _SHORTEST_RANDOM = 32, 12
 def unlabelled_secrets(text: str, about: str = "") -> Iterator[str]:
     """`about` names the text. Digests stay visible where it, or their line, calls them that."""
     yield from _ISSUED.findall(text)
-    named = (m for each in _AFTER_A_NAME for m in each.finditer(text) if is_secret_name(m["name"]))
+    named = (
+        m for each in _AFTER_A_NAME for m in each.finditer(text) if is_secret_setting(m["name"])
+    )
     for found in (*named, *(m for each in _AFTER_WORDS for m in each.finditer(text))):
         if not (value := found["value"].strip("\"'")).startswith(("$", "{{", "###ZARF_", "var.")):
             yield value
     for line in text.splitlines():
         for word in _WORD.finditer(line):
-            before = line[max(0, word.start() - 60) : word.end()]
+            before = re.split(r"[,;]", line[max(0, word.start() - 40) : word.start()])[-1]
+            before += " sha" * word[0].startswith(("sha256-", "sha384-", "sha512-"))
             if _is_random(word[0]) and not _ABOUT_A_DIGEST.search(f"{about} {before}"):
                 yield word[0]
         yield from filter(_is_generated_password, _WITH_SIGNS.findall(line))
@@ -59,7 +62,8 @@ def _is_random(word: str) -> bool:
                 return True
         elif _mean_run(piece) < 3.2 and (_mean_run(piece) < 2.5 or re.search(r"\d", piece)):
             return True
-    return len(word) >= 20 and _has_every_case(word) and _mean_run(word) < 2.2
+    is_long = len(word) >= (20 if re.search(r"[_-]", word) else _SHORTEST_RANDOM)
+    return is_long and _has_every_case(word) and _mean_run(word) < 2.2
 
 
 def _is_generated_password(word: str) -> bool:
