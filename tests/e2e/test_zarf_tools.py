@@ -135,7 +135,8 @@ def check_rotation(far, client, namespace, origin):
     new_token = ("zarf-git-user", far("tools", "get-creds", "artifact").out.strip())
     assert httpx.get(f"{files}/a", auth=new_token, timeout=60).content == b"a"
     assert httpx.get(f"{files}/a", auth=old_token, timeout=60).status_code == 401
-    assert httpx.get(f"{files}/a", timeout=60).status_code == 200
+    assert httpx.get(f"{files}/a", timeout=60).status_code == 401
+    assert httpx.get(f"{files}/a", auth=logins()["git"], timeout=60).content == b"a"
 
     after, now = load_state(client), logins()
     assert (len(seen), len(used), pods()) == (3, 6, running)

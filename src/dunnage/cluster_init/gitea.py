@@ -35,6 +35,7 @@ _ROTATION_TOKEN = "dunnage-rotation"
 _ROTATION_SCOPES = {"push": ["all"], "pull": ["read:repository", "read:user"]}
 # With Zarf's name for it, either tool replaces the token that the other made.
 _ARTIFACT_TOKEN = {"name": "zarf-artifact-registry-token", "scopes": ["read:user", "write:package"]}
+# FORCE_PRIVATE covers only repositories. Without REQUIRE_SIGNIN_VIEW, anyone can read packages.
 _SETTINGS = f"""\
 RUN_MODE = prod
 WORK_PATH = {_DATA}
@@ -54,6 +55,7 @@ SECRET_KEY_URI = file:{_DATA}/secret-key
 MIN_PASSWORD_LENGTH = 1
 [service]
 DISABLE_REGISTRATION = true
+REQUIRE_SIGNIN_VIEW = true
 [repository]
 ENABLE_PUSH_CREATE_USER = true
 FORCE_PRIVATE = true
