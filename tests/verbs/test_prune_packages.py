@@ -58,3 +58,20 @@ def test_a_package_stays_however_it_is_named(tmp_path, monkeypatch):
         "awaited": True,
         "stray": False,
     }
+
+
+def test_the_images_of_earlier_rollouts_are_needed():
+    def template(image):
+        return {"spec": {"template": {"spec": {"containers": [{"image": image}]}}}}
+
+    old = {"metadata": {"labels": {"pod-template-hash": "1"}}}
+    objects = {
+        "ReplicaSet": old | template("web:1"),
+        "ControllerRevision": old | {"data": template("db:1")},
+    }
+
+    def listed(version, kind):
+        return [{"apiVersion": version, "kind": kind} | objects[kind]] if kind in objects else []
+
+    found = needed_images._of_workloads(SimpleNamespace(list=listed), needed_images.NeededImages())
+    assert set(found) == {"web:1", "db:1"}

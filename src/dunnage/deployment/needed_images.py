@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from dunnage.archive.zarf_versions import NEEDS_DUNNAGE, ZARF_VERSION
 from dunnage.cluster.client import Cluster
-from dunnage.cluster.objects import annotation, dig, label, list_at, name_of, namespace_of, pod_of
+from dunnage.cluster.objects import annotation, dig, list_at, name_of, namespace_of, pod_of
 from dunnage.cluster.pods.namespace import INIT_RECORD
 from dunnage.cluster.zarf.package_secret import STORE, PackageRecord, read_packages
 from dunnage.cluster.zarf.rewrites import pushed_names
@@ -32,7 +32,7 @@ from dunnage.state.stores.open import open_store
 _WORKLOADS = (
     ("v1", "Pod"), ("v1", "ReplicationController"), ("apps/v1", "Deployment"),
     ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet"), ("apps/v1", "ReplicaSet"),
-    ("batch/v1", "Job"), ("batch/v1", "CronJob"),
+    ("apps/v1", "ControllerRevision"), ("batch/v1", "Job"), ("batch/v1", "CronJob"),
 )  # fmt: skip
 _CONTAINERS = ("containers", "initContainers", "ephemeralContainers")
 
@@ -128,11 +128,10 @@ def _is_from_first_release(record: PackageRecord) -> bool:
 
 
 def _of_workloads(cluster: Cluster, needed: NeededImages) -> Iterator[str]:
-    """The images of pods, and of the workloads that would start more."""
+    """The images of pods, of the workloads that would start more, and of their `rollout undo`."""
     for each in (found for kind in _WORKLOADS for found in cluster.list(*kind)):
-        is_history = each["kind"] == "ReplicaSet" and label(each, "pod-template-hash")
-        pod = pod_of(each)
-        if not pod or is_history:
+        # A ControllerRevision holds an earlier template of a StatefulSet or a DaemonSet.
+        if not (pod := pod_of(each) or dig(each, "data", "spec", "template")):
             continue
         for key in _CONTAINERS:
             yield from (container.get("image", "") for container in list_at(pod, "spec", key))

@@ -117,8 +117,9 @@ def login(
 def prune(terminal: Terminal, insecure: bool, **options: Any) -> None:
     """Delete the images that nothing needs.
 
-    It keeps those of Zarf's packages, deployments and their rollback revisions, pods and workloads,
-    the controller's Packages, and `init`. It refuses if it cannot read one of these.
+    It keeps those of Zarf's packages, deployments and their rollback revisions, pods, workloads
+    and their `rollout undo`, the controller's Packages, and `init`. It refuses if it cannot read
+    one of these.
     """
     from dunnage.cli.views.text import count, line
     from dunnage.verbs.prune import prune_registry
