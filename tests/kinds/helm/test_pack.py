@@ -188,4 +188,8 @@ def test_zarfs_spelling_leaves_downloaded_dependencies_in_the_chart(tmp_path, se
     first = build("1.0.0")
     assert (first[0], build("1.0.0")) == (["published-1.0.0.tgz"], first)
     run("helm", "package", "mine", "-d", "src/chart/charts", cwd=tmp_path)
-    assert build("2.0.0")[0] == ["mine-1.0.0.tgz", "published-2.0.0.tgz"]
+    charts = tmp_path / "src/chart/charts"
+    earlier, second = (charts / "published-1.0.0.tgz").read_bytes(), build("2.0.0")
+    assert second[0] == [".replaced", "mine-1.0.0.tgz", "published-2.0.0.tgz"]
+    assert [each.read_bytes() for each in charts.glob(".replaced/*/*")] == [earlier]
+    assert build("2.0.0") == second

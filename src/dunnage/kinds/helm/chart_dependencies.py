@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import re
+import hashlib
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -56,35 +57,44 @@ def lacks_dependencies(folder: Path) -> bool:
     """Whether the chart declares a dependency that its `charts` directory does not hold."""
     if not (wanted := {dig(each, "name") for each in declared(folder)}):
         return False
-    for each in _vendored(folder):
-        if each.is_dir():
-            wanted.discard(dig(read_yaml(each / "Chart.yaml"), "name"))
-        else:
-            files = read_chart(each.read_bytes(), each.name)
-            wanted -= {dig(_parsed(files, f"{top}/Chart.yaml"), "name") for top in _tops(files)}
-    return bool(wanted)
+    return bool(wanted.difference(*map(_names, _vendored(folder))))
 
 
-def keep_downloads(built: Path, source: Path) -> None:
+def keep_downloads(built: Path, source: Path) -> Iterator[Path]:
     """Put the archives that Helm downloaded into the copy `built` into the chart's own `charts`.
 
-    They replace other versions of the same charts, between which Helm could not choose. `file://`
-    dependencies are left out, since a packed copy would hide later changes to them.
+    Helm could not choose between two versions of a chart, so the others move to a directory that
+    it ignores. Yields where each went. `file://` dependencies are left out, since a packed copy
+    would hide later changes to them.
     """
     for each in declared(built):
         if str(dig(each, "repository") or "file:").startswith("file:"):
             continue
-        named = re.compile(rf"{re.escape(str(dig(each, 'name')))}-v?\d+\.\d.*\.tgz")
-        new, old = (
-            {path.name: path for path in _vendored(folder) if named.fullmatch(path.name)}
-            for folder in (built, source)
-        )
+        new, old = (_archives_of(dig(each, "name"), folder) for folder in (built, source))
         for name in new.keys() - old.keys():
             (source / "charts").mkdir(exist_ok=True)
-            with disk.replacing(source / "charts" / name, mode=0o644) as stream:
-                stream.write(new[name].read_bytes())
-        for name in old.keys() - new.keys():
-            old[name].unlink()
+            if not os.path.lexists(target := source / "charts" / name):
+                with disk.replacing(target, mode=0o644) as stream:
+                    stream.write(new[name].read_bytes())
+        for name in sorted(old.keys() - new.keys()):
+            digest = hashlib.sha256(old[name].read_bytes()).hexdigest()[:12]
+            aside = source / "charts" / ".replaced" / digest / name
+            aside.parent.mkdir(parents=True, exist_ok=True)
+            yield old[name].replace(aside)
+
+
+def _archives_of(chart: str, folder: Path) -> dict[str, Path]:
+    """The archives in `charts` that hold a chart of this name, by their file names."""
+    return {
+        each.name: each for each in _vendored(folder) if each.is_file() and chart in _names(each)
+    }
+
+
+def _names(vendored: Path) -> set[Any]:
+    if vendored.is_dir():
+        return {dig(read_yaml(vendored / "Chart.yaml"), "name")}
+    files = read_chart(vendored.read_bytes(), vendored.name)
+    return {dig(_parsed(files, f"{top}/Chart.yaml"), "name") for top in _tops(files)}
 
 
 def missing_subcharts(archive: Mapping[str, bytes]) -> Iterator[Problem]:

@@ -117,7 +117,9 @@ class ChartSource:
         if self._context.as_zarf and self._chart.local_path:
             # Zarf leaves them there, where actions may use them. The package does not need that.
             with suppress(OSError, DunnageError):
-                keep_downloads(self._copy_of(path), path)
+                for moved in keep_downloads(self._copy_of(path), path):
+                    text = f"The chart no longer uses {moved.name}, which is now in {moved.parent}"
+                    self._context.fetcher.emit(Note(text=text))
         return write_chart(files)
 
     def _package(self, copy: Path, destination: Path) -> None:
