@@ -22,6 +22,7 @@ from dunnage.deployment.results import NodeResult, Plan, Result
 from dunnage.deployment.session import Session
 from dunnage.deployment.steps import with_plan
 from dunnage.deployment.stores.pivot import move_out
+from dunnage.deployment.template_checks import check_templates_to_remove
 from dunnage.deployment.value_checks import check_values_to_remove
 from dunnage.deployment.zarf.locate import following_cluster
 from dunnage.packager.options import PackageOptions
@@ -45,6 +46,7 @@ def plan_removal(
     _take_removal_inputs(session)
     plans, kept = plan_removals(session, [ledger.nodes[slot] for slot in chosen])
     running = [ledger.nodes[slot] for slot, each in plans.items() if not is_plan_to_forget(each)]
+    check_templates_to_remove(session, running)
     check_values_to_remove(session, running)
     removals = keep_shared(plans)
     reached = (session.clusters.as_reached(ledger.nodes[slot]) for slot in chosen)

@@ -22,6 +22,7 @@ from dunnage.deployment.missing_images import missing_images
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.selection import Selection
 from dunnage.deployment.session import Session
+from dunnage.deployment.template_checks import check_templates
 from dunnage.deployment.token_checks import check_module_tokens, check_tokens
 from dunnage.deployment.unchanged import unchanged_nodes
 from dunnage.deployment.value_checks import check_values
@@ -148,6 +149,7 @@ def checked_resolver(
             check_deploy(resolver)
             resolver.prepare(cluster)
     check_tokens(resolver)
+    check_templates(resolver)
     check_values(resolver)
     return resolver
 

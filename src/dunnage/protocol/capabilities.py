@@ -155,6 +155,17 @@ class UsesValues(Protocol):
 
 
 @runtime_checkable
+class HasTemplates(Protocol):
+    """A kind that renders Go templates with the tool `helm`."""
+
+    def templates_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[tuple[str, str]]:
+        """The name and the text of each template that its deploy may render."""
+
+    def templates_to_remove(self, part_settings: Any) -> Iterable[tuple[str, str]]:
+        return ()
+
+
+@runtime_checkable
 class FindsImages(Protocol):
     def images_used(self, settings: Any, run: Run, kube_version: str | None) -> Collection[str]:
         """The images that the block would run. `run` has the packed files, and no cluster."""

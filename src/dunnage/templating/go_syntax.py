@@ -9,6 +9,7 @@ from itertools import takewhile
 from typing import Any
 
 from dunnage import limits
+from dunnage.templating.token import TOKEN
 
 KEY_CHECK = "dunnage.require"
 """The template that is given a line, a value and the keys that lead into that value."""
@@ -101,6 +102,17 @@ def values_read(template: str) -> Iterator[tuple[tuple[str, ...], bool]]:
                     yield (*path, *(each[1:-1] for each in keys)), False
         if keyword := _KEYWORD.match(template, action.start):
             depth += -1 if keyword[1] == "end" else 1
+
+
+def token_is_code(template: str) -> bool:
+    """Whether a Zarf token stands within an action, and not in double quotes."""
+    if not (starts := [each.start() for each in TOKEN.finditer(template)]):
+        return False
+    actions, quoted = _actions(template)
+    return any(
+        any(at in each for each in actions) and not any(at in each for each in quoted)
+        for at in starts
+    )
 
 
 def as_text_in(template: str) -> Callable[[int, str], str]:

@@ -12,8 +12,8 @@ from typing import Any
 
 from dunnage import disk, limits
 from dunnage.errors import DunnageError, Location, suggest
-from dunnage.process.capture import capture
-from dunnage.templating.go_syntax import KEY_CHECK, literal, with_key_checks
+from dunnage.process.capture import Captured, capture
+from dunnage.templating.go_syntax import KEY_CHECK, literal, token_is_code, with_key_checks
 
 _CHART = "apiVersion: v2\nname: dunnage\nversion: 0.0.0\n"
 _CHECK = (
@@ -54,18 +54,23 @@ def render(
     return rendered
 
 
+def check_syntax(texts: Mapping[str, str], *, helm: Path, tmpdir: Path) -> None:
+    """Parse the templates and run none. One that a token's value will complete is skipped."""
+    names = [name for name, text in texts.items() if "{{" in text and not token_is_code(text)]
+    for name in names:
+        limits.check_size(len(texts[name]), limits.MAX_TEXT, name)
+    if names:
+        done = _helm_template(_sources({n: texts[n] for n in names}, _SetAside()), "", helm, tmpdir)
+        if done.code:
+            place = re.search(r"dunnage/templates/_text(\d+)", done.stderr)
+            raise _failure(names[int(place[1]) if place else 0], done.stderr)
+
+
 def _render_together(
     texts: Mapping[str, str], data: Mapping[str, Any], helm: Path, tmpdir: Path
 ) -> dict[str, str]:
     aside = _SetAside()
-    sources = [
-        with_key_checks(text, aside.take if len(text) > _LARGE else str, name)
-        for name, text in texts.items()
-    ]
-    with tempfile.TemporaryDirectory(dir=disk.private_folder(tmpdir)) as scratch:
-        _write_chart(Path(scratch, "chart"), sources, data)
-        arguments: list[str | Path] = [helm, "template", "chart"]
-        done = capture(arguments, env={"HOME": scratch}, cwd=Path(scratch))
+    done = _helm_template(_sources(texts, aside), _results(len(texts), data), helm, tmpdir)
     if done.code and len(texts) == 1:
         raise _failure(next(iter(texts)), done.stderr)
     if done.code:  # Helm does not always say which file failed
@@ -100,18 +105,34 @@ class _SetAside:
         return re.sub(rf"{self._mark}(\d+);", lambda mark: self._texts[int(mark[1])], output)
 
 
-def _write_chart(chart: Path, texts: list[str], data: Mapping[str, Any]) -> None:
-    files = {"Chart.yaml": _CHART, "templates/_check": _CHECK}
+def _sources(texts: Mapping[str, str], aside: _SetAside) -> list[str]:
+    return [
+        with_key_checks(text, aside.take if len(text) > _LARGE else str, name)
+        for name, text in texts.items()
+    ]
+
+
+def _results(count: int, data: Mapping[str, Any]) -> str:
+    """The template that runs the others."""
     lines = [f"{{{{ $data := {literal(dict(data))} }}}}"]
-    for index, text in enumerate(texts):
-        # The comment keeps Helm from dropping a byte-order mark.
-        files[f"templates/_text{index}"] = "{{/**/}}" + text
+    for index in range(count):
         # Encoded, the output is safe from Helm's trimming and need not be YAML.
         included = f'include "dunnage/templates/_text{index}" $data | b64enc'
         lines.append(f'text{index}: "{{{{ {included} }}}}"')
-    files["templates/result.yaml"] = "\n".join(lines)
-    for name, content in files.items():
-        disk.write_private(chart / name, content.encode(errors="surrogateescape"), durable=False)
+    return "\n".join(lines)
+
+
+def _helm_template(sources: list[str], results: str, helm: Path, tmpdir: Path) -> Captured:
+    """Helm parses all of `sources`, and runs those that `results` includes."""
+    files = {"Chart.yaml": _CHART, "templates/_check": _CHECK, "templates/result.yaml": results}
+    # The comment keeps Helm from dropping a byte-order mark.
+    files |= {f"templates/_text{index}": "{{/**/}}" + text for index, text in enumerate(sources)}
+    with tempfile.TemporaryDirectory(dir=disk.private_folder(tmpdir)) as scratch:
+        for name, content in files.items():
+            data = content.encode(errors="surrogateescape")
+            disk.write_private(Path(scratch, "chart", name), data, durable=False)
+        arguments: list[str | Path] = [helm, "template", "chart"]
+        return capture(arguments, env={"HOME": scratch}, cwd=Path(scratch))
 
 
 def _failure(name: str, stderr: str) -> DunnageError:

@@ -72,13 +72,19 @@ def values_in_template(template: str, where: str) -> Iterator[ValueUse]:
         yield ValueUse(path, "needs" if is_sure else "mentions", where)
 
 
-def values_in_file(path: Path, where: str) -> Iterator[ValueUse]:
+def values_in_templates(templates: Iterable[tuple[str, str]]) -> Iterator[ValueUse]:
+    for where, template in templates:
+        yield from values_in_template(template, where)
+
+
+def template_in_file(path: Path, where: str) -> Iterator[tuple[str, str]]:
+    """The name and the text of a template, if its file exists."""
     if path.is_file():
-        yield from values_in_bytes(path.read_bytes(), where)
+        yield template_in_bytes(path.read_bytes(), where)
 
 
-def values_in_bytes(data: bytes, where: str) -> Iterable[ValueUse]:
-    return values_in_template(disk.decode(data), without_url_secrets(where))
+def template_in_bytes(data: bytes, where: str) -> tuple[str, str]:
+    return without_url_secrets(where), disk.decode(data)
 
 
 def misspelled_in(text: str, *, references: bool) -> Iterator[tuple[str, str, int]]:

@@ -19,6 +19,7 @@ from dunnage.deployment.results import Plan, Result
 from dunnage.deployment.revisions import kept_digests
 from dunnage.deployment.session import Session
 from dunnage.deployment.staleness import Producers
+from dunnage.deployment.template_checks import check_templates
 from dunnage.deployment.token_checks import check_tokens
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.packager.nested import PackageTree
@@ -74,6 +75,7 @@ class PackageSync:
         with session.stop.raising():
             resolver.prepare()
             check_tokens(resolver)
+            check_templates(resolver)
         self._fetch_for_replaced(resolver)
         fresh = plan_to_apply(resolver, "deploy")
 

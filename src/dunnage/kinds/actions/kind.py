@@ -14,7 +14,7 @@ from dunnage.errors import Problem
 from dunnage.kinds.actions.apply import run_actions, run_after_failure
 from dunnage.kinds.actions.lint import helpers_used, lint_actions
 from dunnage.kinds.actions.pack import run_at_create
-from dunnage.kinds.actions.plan import plan_actions, plan_preflight, values_used
+from dunnage.kinds.actions.plan import plan_actions, plan_preflight, templates_of, values_used
 from dunnage.kinds.actions.settings import ActionLists, Actions, LocatedAction, in_preflight
 from dunnage.kinds.actions.uploads import pack_uploads
 from dunnage.process.ssh import find_ssh
@@ -23,6 +23,7 @@ from dunnage.protocol.capabilities import (
     AdoptsFromZarf,
     ChecksPrerequisites,
     ExtendsZarf,
+    HasTemplates,
     NeedsTools,
     RunsActions,
     UsesValues,
@@ -35,7 +36,7 @@ from dunnage.protocol.value_uses import ValueUse
 from dunnage.state.records import Desired
 
 
-class _ActionKind(Kind, ChecksPrerequisites, NeedsTools, RunsActions, UsesValues):
+class _ActionKind(Kind, ChecksPrerequisites, HasTemplates, NeedsTools, RunsActions, UsesValues):
     templated = True
     text_elsewhere = True
 
@@ -63,6 +64,13 @@ class _ActionKind(Kind, ChecksPrerequisites, NeedsTools, RunsActions, UsesValues
 
     def values_to_remove(self, part_settings: Any) -> Iterator[ValueUse]:
         return values_used(ActionLists.model_validate(part_settings).destroy)
+
+    def templates_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterator[tuple[str, str]]:
+        lists = ActionLists.model_validate(part_settings)
+        return templates_of([*lists.apply, *lists.failed_apply])
+
+    def templates_to_remove(self, part_settings: Any) -> Iterator[tuple[str, str]]:
+        return templates_of(ActionLists.model_validate(part_settings).destroy)
 
     def has_actions(self, step: Step) -> bool:
         return bool(_listed(step))

@@ -63,6 +63,12 @@ def values_used(
             yield ValueUse(tuple(filter(None, wanted.key.split("."))), "sets", each.address)
 
 
+def templates_of(listed: Sequence[LocatedAction]) -> Iterator[tuple[str, str]]:
+    for each in listed:
+        for key, text in each.action.texts().items() if each.action.template else ():
+            yield f"{each.address}.{'wait.' * bool(each.action.wait)}{key}", text
+
+
 def _require_known(run: Run, listed: LocatedAction) -> None:
     text = "\n".join(listed.action.texts().values())
     for name, reason in run.step.unknown.items():

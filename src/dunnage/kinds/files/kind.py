@@ -14,10 +14,11 @@ from dunnage.kinds.files.drift import fix_files, observe_files, plan_fix
 from dunnage.kinds.files.pack import lint_files, pack_files
 from dunnage.kinds.files.plan import plan_files, unplanned_losses
 from dunnage.kinds.files.settings import File
-from dunnage.kinds.files.tokens import in_packed, in_sources, values_in_packed
+from dunnage.kinds.files.tokens import in_packed, in_sources, templates_in_packed
 from dunnage.kinds.shared.base import KeptOnRemoval
 from dunnage.kinds.shared.drift_fix import is_fix
 from dunnage.protocol.capabilities import (
+    HasTemplates,
     NeedsTools,
     PlansFix,
     UsesTokens,
@@ -30,9 +31,12 @@ from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext, p
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.protocol.tokens import TokenUse
 from dunnage.protocol.value_uses import ValueUse
+from dunnage.templating.uses import values_in_templates
 
 
-class FilesKind(KeptOnRemoval, NeedsTools, PlansFix, UsesTokens, UsesValues, VersionsState):
+class FilesKind(
+    KeptOnRemoval, HasTemplates, NeedsTools, PlansFix, UsesTokens, UsesValues, VersionsState
+):
     """Files to place on the deploying machine."""
 
     key = "files"
@@ -70,7 +74,10 @@ class FilesKind(KeptOnRemoval, NeedsTools, PlansFix, UsesTokens, UsesValues, Ver
         return in_packed([File.model_validate(each) for each in part_settings], tar)
 
     def values_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[ValueUse]:
-        return values_in_packed([File.model_validate(each) for each in part_settings], tar)
+        return values_in_templates(self.templates_in_part(part_settings, tar))
+
+    def templates_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[tuple[str, str]]:
+        return templates_in_packed([File.model_validate(each) for each in part_settings], tar)
 
     def expand(self, settings: tuple[File, ...], context: ExpandContext) -> Sequence[Part]:
         data = [file.model_dump(mode="json", exclude_defaults=True) for file in settings]

@@ -1,4 +1,4 @@
-"""Finding the Zarf tokens and the values that `files` use."""
+"""Finding the Zarf tokens and the Go templates that `files` use."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from dunnage.archive.component_tar import ComponentTar, PackedFile
 from dunnage.kinds.files.settings import File
 from dunnage.kinds.files.targets import is_text, on_disk
 from dunnage.protocol.tokens import TokenUse
-from dunnage.protocol.value_uses import ValueUse
-from dunnage.templating.uses import uses_in_bytes, values_in_bytes
+from dunnage.templating.uses import template_in_bytes, uses_in_bytes
 
 
 def in_sources(files: Sequence[File], folder: Path) -> Iterator[TokenUse]:
@@ -26,11 +25,11 @@ def in_packed(files: Sequence[File], tar: ComponentTar) -> Iterator[TokenUse]:
             yield from _in_file(packed, str(name / below), str(file.target / below))
 
 
-def values_in_packed(files: Sequence[File], tar: ComponentTar) -> Iterator[ValueUse]:
+def templates_in_packed(files: Sequence[File], tar: ComponentTar) -> Iterator[tuple[str, str]]:
     for index, file in enumerate(files):
         for below, packed in tar.payload(file.packed_at(index)).items() if file.template else ():
             if is_text(packed):
-                yield from values_in_bytes(packed.read(), str(file.target / below))
+                yield template_in_bytes(packed.read(), str(file.target / below))
 
 
 def _in_file(file: PackedFile, name: str, target: str) -> Iterator[TokenUse]:

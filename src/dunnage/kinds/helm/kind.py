@@ -22,6 +22,7 @@ from dunnage.protocol.capabilities import (
     AdoptsFromZarf,
     ExtendsZarf,
     HasNativeForm,
+    HasTemplates,
     NeedsTools,
     PlansFix,
     UsesTokens,
@@ -124,7 +125,7 @@ class _ReleaseKind(
         return [each for chart in charts for each in mapped_values(chart, run)]
 
 
-class ChartsKind(_ReleaseKind, UsesTokens, UsesValues):
+class ChartsKind(_ReleaseKind, HasTemplates, UsesTokens, UsesValues):
     """Helm charts to install."""
 
     key = "charts"
@@ -164,8 +165,11 @@ class ChartsKind(_ReleaseKind, UsesTokens, UsesValues):
     def values_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[ValueUse]:
         return tokens.values_in_chart(ChartPart.model_validate(part_settings), tar)
 
+    def templates_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[tuple[str, str]]:
+        return tokens.templates_in_chart(ChartPart.model_validate(part_settings), tar)
 
-class ManifestsKind(_ReleaseKind, UsesTokens, UsesValues):
+
+class ManifestsKind(_ReleaseKind, HasTemplates, UsesTokens, UsesValues):
     """Kubernetes objects to install, each entry as one Helm release."""
 
     key = "manifests"
@@ -196,6 +200,9 @@ class ManifestsKind(_ReleaseKind, UsesTokens, UsesValues):
 
     def values_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[ValueUse]:
         return tokens.values_in_manifest(Manifest.model_validate(part_settings), tar)
+
+    def templates_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[tuple[str, str]]:
+        return tokens.templates_in_manifest(Manifest.model_validate(part_settings), tar)
 
 
 def _in_order(noun: str, entries: Sequence[Chart | Manifest], stage: Stage) -> list[Part]:

@@ -14,7 +14,12 @@ from dunnage.kinds.helm.patches import patch_name
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.protocol.tokens import TokenUse
 from dunnage.protocol.value_uses import ValueUse
-from dunnage.templating.uses import uses_in_file, uses_in_text, values_in_file
+from dunnage.templating.uses import (
+    template_in_file,
+    uses_in_file,
+    uses_in_text,
+    values_in_templates,
+)
 
 _READ_BY_HELM = re.compile(r"/templates/|/values\.yaml\Z")
 _GO_COMMENT = re.compile(r"(?s)\{\{-? ?/\*.*?\*/ ?-?\}\}")
@@ -57,15 +62,23 @@ def in_chart(chart: ChartPart, folder: Path) -> Iterator[TokenUse]:
             yield from uses_in_text(text, path)
 
 
-def values_in_manifest(manifest: Manifest, tar: ComponentTar) -> Iterator[ValueUse]:
+def templates_in_manifest(manifest: Manifest, tar: ComponentTar) -> Iterator[tuple[str, str]]:
     for path, name, is_template in manifest.packed_files():
         if is_template:
-            yield from values_in_file(tar.folder() / path, name)
+            yield from template_in_file(tar.folder() / path, name)
+
+
+def templates_in_chart(chart: Chart, tar: ComponentTar) -> Iterator[tuple[str, str]]:
+    for index, name in enumerate(chart.templated_values_files, len(chart.values_files)):
+        yield from template_in_file(tar.folder() / chart.values_entry(index), name)
+
+
+def values_in_manifest(manifest: Manifest, tar: ComponentTar) -> Iterator[ValueUse]:
+    return values_in_templates(templates_in_manifest(manifest, tar))
 
 
 def values_in_chart(chart: Chart, tar: ComponentTar) -> Iterator[ValueUse]:
-    for index, name in enumerate(chart.templated_values_files, len(chart.values_files)):
-        yield from values_in_file(tar.folder() / chart.values_entry(index), name)
+    yield from values_in_templates(templates_in_chart(chart, tar))
     for each in chart.values:
         path = tuple(filter(None, each.source_path.split(".")))
         yield ValueUse(path, "needs", f"the chart {chart.name}")
