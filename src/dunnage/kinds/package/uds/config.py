@@ -38,6 +38,14 @@ class Variables:
     """Those that the packages on this machine declare."""
     paths: dict[str, list[str]] = field(default_factory=dict)
     """Where each goes in the charts' values."""
+    unread: dict[str, set[str]] = field(default_factory=dict)
+    """The components whose packages may have sensitive variables that cannot be seen from here.
+    With each are the names that the package or its overrides are known to declare."""
+
+    def may_be_sensitive(self, component: str, name: str) -> bool:
+        """Whether it reaches an unread package. `component` is "" for a shared variable."""
+        reached = (known for each, known in self.unread.items() if component in ("", each))
+        return any(name not in known for known in reached)
 
     def declare(self, name: str, **keys: Any) -> None:
         """An earlier declaration keeps its keys."""
@@ -74,11 +82,16 @@ class ConfigConverter:
     def deployment_file(self, config: Config, path: Path) -> dict[str, Any]:
         self._note_left_out(config, path.name)
         entries, written = list(self._entries(config)), dict[str, Any]()
+        unsure = {
+            (name, as_text(value))
+            for component, name, value in entries
+            if self.variables.may_be_sensitive(component, name) and is_telling(as_text(value))
+        }
         for component, name, value in entries:
             key = f"{component}.{name}" if component else name
             if self.variables.has(name, "type") and value:
                 written[key] = relative(path.parent / as_text(value), self.target)
-            elif not self.variables.has(name, "sensitive"):
+            elif not (self.variables.has(name, "sensitive") or (name, as_text(value)) in unsure):
                 written[key] = as_text(value)
             else:
                 is_same = all(each == value for _, other, each in entries if other == name)
@@ -92,6 +105,12 @@ class ConfigConverter:
             self.notes.append(
                 f"The secrets of {path.name} are not copied. Before a deploy, export them as "
                 f"{', '.join(secrets)}, with a list or a map as JSON."
+            )
+        has = self.variables.has
+        if names := sorted({n for n, _ in unsure if not (has(n, "type") or has(n, "sensitive"))}):
+            self.notes.append(
+                f"{', '.join(names)} in {path.name} may be sensitive in a package that cannot be "
+                "read here. `dunnage inspect inputs PKG` tells. Write in those that are not."
             )
         options = {key: config.options[key] for key in _SAME_OPTIONS if key in config.options}
         return options | {"variables": self._with_environment(written)}

@@ -154,6 +154,9 @@ class _Converter:
         for variable, is_sensitive in source.variables().items():
             known = self._variables.sensitive
             known[variable] = known.get(variable, False) or is_sensitive
+        if not source.shows_all_variables:
+            overridden = (each.name for *_, chart in package.charts() for each in chart.variables)
+            self._variables.unread[name] = {*source.variables(), *overridden}
         key = f"{name}.pub" if package.public_key else ""
         if key:
             self._files[self._target / key] = package.public_key.strip() + "\n"

@@ -33,6 +33,13 @@ class Source:
         names = (package.name, package.repository.rpartition("/")[2])
         return "init" in names or Path(package.path).name.startswith("zarf-init-")
 
+    @property
+    def shows_all_variables(self) -> bool:
+        """False if the definition could not be read, or if its imports may bring more."""
+        return bool(self.definition) and not any(
+            found for _, found in places_at(self.definition, "components.*.import")
+        )
+
     def variables(self) -> dict[str, bool]:
         """The variables that the package declares, and whether each is sensitive."""
         listed = (each for _, each in places_at(self.definition, "variables.*"))
