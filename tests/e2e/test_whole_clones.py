@@ -50,7 +50,10 @@ def test_a_clone_in_the_air_gap_is_whole(programs, tmp_path, monkeypatch):
     write(near / "app", {"a.bin": "new"})
     commit(near / "app", "second")
     commit(near / "lib", "not pinned")
-    archive = create(tmp_path, url)
+    said = []
+    archive = create(tmp_path, url, on_event=said.append)
+    (warning,) = (each for each in said if "a recursive clone" in str(each))
+    assert deep in warning.problem.summary
     (listed,) = dunnage.sbom(archive)["components"]
     assert [each["name"] for each in listed["components"]] == ["lib", "deep"]
 

@@ -114,6 +114,10 @@ class _Packing:
             self._submodules.remove(submodule)
             disk.remove_tree(target.parent)
             raise
+        for written in submodule.redirected:
+            summary = f"{label} is bundled, but a recursive clone will still look at {written}"
+            remedy = "Write its URL as ../NAME in .gitmodules, or redirect it as the plan will say."
+            self._note([Problem(summary, remedy=remedy)], needed=False)
 
     def _with_own_login(self, address: str) -> str:
         """A submodule on the same server gets the login in the entry's URL. No other does."""

@@ -89,13 +89,18 @@ class _GitServer:
             )
             remedy = "Turn LFS on, in Gitea with LFS_START_SERVER, and deploy again."
             self.run.emit(Warned(problem=Problem(summary, remedy=remedy, severity="warning")))
+        for problem in self.redirections(repo) if lacking else ():
+            self.run.emit(Warned(problem=problem))
+
+    def redirections(self, repo: Repo) -> Iterator[Problem]:
+        """What a recursive clone has to do, to find a submodule's copy on the server."""
         copy = self.url_of(repo, self.details.address)
-        for written in repo.redirected if lacking else ():
+        for written in repo.redirected:
             summary = f".gitmodules names {written}, which does not lead to its copy at {copy}"
             remedy = f"Clone with `git -c url.{copy}.insteadOf={written} clone --recursive`."
             if written.startswith("."):  # git resolves it before it looks at insteadOf
                 remedy = f"In a clone, run `git submodule set-url PATH {copy}`."
-            self.run.emit(Warned(problem=Problem(summary, remedy=remedy, severity="warning")))
+            yield Problem(summary, remedy=remedy, severity="warning")
 
     def grant_read(self, repo: Repo) -> None:
         """Give the pull user access, since Zarf's Gitea makes each pushed repository private."""
@@ -121,7 +126,11 @@ def plan_repos(run: Run) -> Planned:
     if run.step.verb == "plan-destroy":
         return Planned(plan=run.node_plan(notes=["Its repositories stay on the git server."]))
     with open_server(run) as server:
-        plan = run.node_plan(filter(None, together(partial(_compare, server), repos_of(run))))
+        repos = repos_of(run)
+        changes = list(together(partial(_compare, server), repos))
+        pushed = (repo for repo, change in zip(repos, changes, strict=True) if change)
+        notes = [f"{p.summary}. {p.remedy}" for repo in pushed for p in server.redirections(repo)]
+        plan = run.node_plan(filter(None, changes), notes=notes)
     if plan.changes and run.step.verb == "plan":  # a check for drift only looks
         server.state.require_whole(f"push {plan.changes[0].address}")
     effect = effect_of(plan)
