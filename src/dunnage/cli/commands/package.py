@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -175,13 +176,27 @@ def _is_name(source: str) -> bool:
     return bool(re.fullmatch(r"[a-z0-9][a-z0-9-]*", source)) and not os.path.lexists(source)
 
 
+def _demands_signature(options: Mapping[str, Any]) -> bool:
+    mode = options.get("verification")
+    return mode == "always" or (mode != "never" and options.get("key") is not None)
+
+
 def _inspect_deployed(
     terminal: Terminal, name: str, part: str | None, options: dict[str, Any]
 ) -> Inspection:
+    from dunnage.events import Warned
     from dunnage.verbs.inspect_deployed import inspect_deployed
 
     if part == "contents" or options.pop("verify", False):
         raise DunnageError(f"{name} is no file, and only an archive has contents to list or check")
+    if _demands_signature(click.get_current_context().params):
+        raise DunnageError(
+            f"{name} is no file, and the record of what is deployed has no signature to check",
+            remedy="Name the signed archive, or leave out the key and --verify to see the record.",
+        )
+    if _demands_signature(options):  # a config file's keys are for archives, as in Zarf
+        summary = f"the record of {name} has no signature, so the config file's key checks nothing"
+        terminal.on_event(Warned(problem=Problem(summary, severity="warning")))
     try:
         return inspect_deployed(name, on_event=terminal.on_event, **options)
     except DunnageError as error:
