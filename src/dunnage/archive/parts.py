@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
+import os
 import re
+import stat
 import tempfile
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -33,6 +36,17 @@ def is_part(path: Path) -> bool:
 def part_of(path: Path, number: int) -> Path:
     """Return the path of one part. `path` is the archive, or any of its parts."""
     return path.with_name(f"{_SUFFIX.sub('', path.name)}.part{number:03}")
+
+
+def whole_of(path: Path) -> Path:
+    """Return the path of the archive of which `path` is a part."""
+    return path.with_name(_SUFFIX.sub("", path.name))
+
+
+def as_stored(path: Path) -> Path:
+    """Return `path`, or the whole archive if `path` names a part that `Parts.join` has replaced."""
+    is_joined = is_part(path) and not part_of(path, 0).exists() and not path.exists()
+    return whole_of(path) if is_joined and whole_of(path).is_file() else path
 
 
 def size_on_disk(path: Path) -> int:
@@ -75,6 +89,30 @@ class Parts:
         if whole != self._digest:
             raise self._damaged(self._altered(parts))
         return whole
+
+    def join(self) -> None:
+        """Replace the parts with the whole archive, once that is flushed and has been read back.
+
+        Another file of its name stays, and then so do the parts.
+        """
+        whole = whole_of(self._first)
+        if not os.path.lexists(whole):
+            mode, digest = stat.S_IMODE(self.paths[0].stat().st_mode), hashlib.sha256()
+            with disk.replacing(whole, mode=mode) as target:
+                for path in self.paths:
+                    with path.open("rb") as stream:
+                        for chunk in chunks_of(stream):
+                            digest.update(chunk)
+                            target.write(chunk)
+                if digest.hexdigest() != self._digest:
+                    raise self._damaged(self._altered())
+        # A link may lead to a disk that is about to be taken away.
+        if whole.is_symlink() or not whole.is_file() or _digests([whole])[0] != self._digest:
+            raise FileExistsError(errno.EEXIST, f"{whole.name} is another file")
+        with whole.open("rb") as stream:  # one that was there already may not be flushed yet
+            os.fsync(stream.fileno())
+        for path in (self._first, *self.paths):
+            path.unlink(missing_ok=True)
 
     def _read_description(self) -> int:
         if not self._first.is_file():

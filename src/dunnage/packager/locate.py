@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 
 from dunnage.archive.differential import completed
 from dunnage.archive.package import Contents
-from dunnage.archive.parts import is_part, part_of
+from dunnage.archive.parts import Parts, as_stored, is_part, part_of, whole_of
 from dunnage.archive.reader import Archive
 from dunnage.definition.locate import is_definition
 from dunnage.errors import DunnageError, suggest
+from dunnage.events import Emit, Note
 from dunnage.packager.options import StrPath
 from dunnage.packager.settings import FetchSettings, OpenSettings
 from dunnage.sources.http import shown
@@ -47,6 +48,18 @@ def definition_path(source: StrPath, shasum: str | None = None) -> Path | None:
             f"{path} is not an archive, so it has no checksum", remedy="Drop --shasum."
         )
     return path
+
+
+def join_split(source: StrPath, emit: Emit) -> None:
+    """Replace a split archive with the whole, as Zarf does. On read-only media the parts stay."""
+    if "://" in str(source) or not is_part(path := as_stored(Path(source))):
+        return
+    try:
+        Parts(path).join()
+    except OSError as error:
+        emit(Note(text=f"The parts are read in place, and not joined: {error.strerror}"))
+    else:
+        emit(Note(text=f"Joined the parts into {whole_of(path)}"))
 
 
 @contextmanager
@@ -85,7 +98,7 @@ def refuse_overwriting_inputs(target: StrPath, source: StrPath, settings: OpenSe
     for each in (source, settings.signature.key, *settings.bases, *settings.values_files):
         if not isinstance(each, str | os.PathLike):
             continue
-        read = Path(each).resolve()
+        read = as_stored(Path(each)).resolve()
         are_parts = is_part(read) and is_part(written)
         if read == written or (are_parts and part_of(read, 0) == part_of(written, 0)):
             raise DunnageError(

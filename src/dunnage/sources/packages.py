@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dunnage import host
-from dunnage.archive.parts import Parts, is_part
+from dunnage.archive.parts import Parts, as_stored, is_part
 from dunnage.archive.reader import Archive
 from dunnage.errors import DunnageError
 from dunnage.oci.options import RegistryOptions
@@ -41,7 +41,7 @@ def open_stored(
             wanted = architecture or host.architecture()
             yield RemotePackage(name, wanted, connection, fetcher.content)
         return
-    path = Path(source)
+    path = as_stored(Path(source))
     if "://" in source:
         if not shasum:
             raise DunnageError(

@@ -15,6 +15,7 @@ from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.results import Result
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.zarf.checks import nothing_to_deploy
+from dunnage.packager.locate import join_split
 from dunnage.packager.open import open_package
 from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.packager.request import DeployRequest
@@ -36,6 +37,8 @@ def deploy(
     aim = Aim.of(options)
     approval = Approval(confirm, allow_destroy, show, approve, settings.skip.ignore_untracked)
     saved = plan_files.read_plan(Path(plan_file)) if plan_file else None
+    if settings.opening.zarf_spelling:
+        join_split(source, settings.emit)
     with open_package(source, settings.opening, to_deploy=True) as package:
         if saved:
             plan_files.check_package(saved, package.digest)
