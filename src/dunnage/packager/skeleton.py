@@ -34,6 +34,7 @@ from dunnage.packager.create import build_time
 from dunnage.packager.input_mistakes import packed_default
 from dunnage.packager.lint import load, problems_in, skeleton_fetcher, uses_extensions
 from dunnage.packager.settings import BuildSettings
+from dunnage.packager.skeleton_layout import can_move, in_zarfs_layout
 from dunnage.protocol.capabilities import PublishesModules
 from dunnage.protocol.registry import kinds
 from dunnage.sources.ignore_file import GIT_IGNORED, Exclusions
@@ -57,10 +58,11 @@ _POINTERS = (
 
 
 def build_skeleton(path: Path, content: ContentStore, settings: BuildSettings) -> Assembly:
-    """Build a skeleton. Each tar keeps the source's layout, so relative paths still work."""
+    """Build a skeleton. A tar keeps the source's layout, unless it can and should have Zarf's."""
     flavor, architecture = settings.flavor, settings.architecture
     tree = compose_definition(path, flavor, architecture, skeleton_fetcher(settings))
     needs = [NEEDS_DUNNAGE] if _checked(path, tree, settings) else []
+    as_zarf = settings.zarf_spelling and not needs
     folder = Path(tree.location.file).parent.resolve()
     components = {each.text("name"): each for each in tree.items("components")}
     for name, component in components.items():
@@ -75,11 +77,14 @@ def build_skeleton(path: Path, content: ContentStore, settings: BuildSettings) -
     for name, component in components.items():
         staged = disk.private_folder(content.root / "staged" / name)
         files[name].copy(top, staged)
-        if has_create_actions(component):
-            (staged / way).mkdir(parents=True, exist_ok=True)
+        if as_zarf and files[name].are_independent and can_move(component, staged, way):
+            staged = in_zarfs_layout(component, staged / way, content.root, settings.emit)
+        else:
+            if has_create_actions(component):
+                (staged / way).mkdir(parents=True, exist_ok=True)
+            rebase(LocatedTree({}, tree.location), component, way, folder)
         if tar := pack_folder(staged, name, content):
             entries[component_entry(name)] = tar
-        rebase(LocatedTree({}, tree.location), component, way, folder)
         component.put(("only", "flavor"), None)  # the tag tells it
     rebase(tree, LocatedTree({}, tree.location), way, folder)
     for source in tree.find("engine.source"):
@@ -148,6 +153,7 @@ def _files_of(package: LocatedTree, component: LocatedTree, folder: Path) -> Loc
 
 
 class _LocalSource(NamedTuple):
+    root: Path
     walker: Exclusions
     location: Location
 
@@ -165,6 +171,7 @@ class LocalFiles:
         self._code: dict[Location, str] = {}
         self._pointed_at: dict[Path, Location] = {}
         self._unignored: set[Path] = set()
+        self._leads_outside = False
         self._kinds: set[PublishesModules] = set()
         self.secrets: list[Problem] = []
         """The refusals of private keys and credentials files that nothing names."""
@@ -193,12 +200,17 @@ class LocalFiles:
             )
             walker.listed.update(self._listed)
             # What the definition names is taken, wherever it is: an imported skeleton, say.
-            self._add(path, _LocalSource(walker, location), is_named=True)
+            self._add(path, _LocalSource(real_parent(path), walker, location), is_named=True)
             if kind:  # a definition with templates cannot be linted, so the code's text has to tell
                 self.omissions += kind.check_ignored(
                     walker, self._git_ignored, self._code, self._pointed_at, location
                 )
         return bool(paths)
+
+    @property
+    def are_independent(self) -> bool:
+        """Whether each source can be moved by itself. A kustomization can, once it is built."""
+        return not (self._unignored or self._leads_outside)
 
     def copy(self, top: Path, target: Path) -> None:
         for folder in self.folders:
@@ -246,4 +258,8 @@ class LocalFiles:
                     written = found[found.lastindex or 0]
                     target = Path(os.path.normpath(file.parent / written))
                     self._pointed_at[real_parent(target)] = source.location
+                    self._leads_outside |= not (
+                        file.name.lower().startswith("kustomization")
+                        or real_parent(target).is_relative_to(source.root)
+                    )
                     self._add(target, source)

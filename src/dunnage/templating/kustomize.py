@@ -1,4 +1,4 @@
-"""Keeping Zarf tokens intact through `kubectl kustomize`.
+"""Running `kubectl kustomize`, and keeping Zarf tokens intact through it.
 
 It reads an unquoted token as a comment, and hides one in a generated Secret in base64.
 """
@@ -9,7 +9,7 @@ import base64
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,33 @@ from typing import Any
 from dunnage import disk
 from dunnage.cluster.documents import dump_documents, load_documents
 from dunnage.errors import DunnageError, Location
+from dunnage.process.capture import capture
+from dunnage.sources.http import without_credentials
 from dunnage.templating.token import TOKEN, Token, edited
 from dunnage.templating.yaml_scalars import find_scalars
 
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _STAND_IN = re.compile(r"Token_(ZARF_[A-Z0-9_]+?)_end")
+
+
+def kustomize_command(kubectl: Path, *, any_directory: bool, plugins: bool) -> list[str | Path]:
+    flags = ["--load-restrictor=LoadRestrictionsNone"] * any_directory
+    return [kubectl, "kustomize", *flags, *["--enable-alpha-plugins"] * plugins]
+
+
+def run_kustomize(
+    command: Sequence[str | Path], env: Mapping[str, str], name: str, target: str | Path
+) -> bytes:
+    """Build a directory or an address. Errors call it `name`."""
+    done = capture([*command, target], env=env)
+    if done.code:
+        raise DunnageError(
+            f"cannot build the kustomization {name}",
+            detail=without_credentials(done.stderr.strip().removeprefix("Error: ")),
+            remedy="Correct it. Files outside its directory need "
+            "'kustomizeAllowAnyDirectory: true'.",
+        )
+    return done.stdout
 
 
 def build_with_tokens(folder: Path, scratch: Path, build: Callable[[Path], bytes]) -> bytes:

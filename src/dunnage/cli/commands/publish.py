@@ -32,7 +32,9 @@ _common = together(flags.shasum, flags.trusting, flags.transport, flags.tmpdir, 
 def publish(terminal: Terminal, source: str, repository: str, **options: Any) -> None:
     """Push a package to a registry. A directory goes as a skeleton, for others to import."""
     options["password"] = terminal.password(options["password"])
-    run_publish(terminal, source, repository, **options)
+    group = click.get_current_context().parent
+    is_zarfs = group is not None and group.command.name == "package"
+    run_publish(terminal, source, repository, zarf_spelling=is_zarfs, **options)
 
 
 def run_publish(terminal: Terminal, source: str, repository: str, **options: Any) -> None:

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
 from typing import IO, Any
 
 from dunnage import disk
@@ -15,7 +15,7 @@ from dunnage.cluster.go_yaml import load_documents
 from dunnage.errors import DunnageError, Location, Problem, blaming, raise_errors
 from dunnage.kinds.helm.chart import TOKEN
 from dunnage.kinds.helm.chart_files import chart_problems, read_chart
-from dunnage.kinds.helm.chart_sources import ChartSource, building_helper, run_or_explain
+from dunnage.kinds.helm.chart_sources import ChartSource, building_helper
 from dunnage.kinds.helm.empty_manifests import empty_problem
 from dunnage.kinds.helm.kustomize_files import kustomization_problems
 from dunnage.kinds.helm.patches import load_patch
@@ -24,7 +24,7 @@ from dunnage.protocol.pack import Inventory, LintContext, PackContext, public_ad
 from dunnage.protocol.pinning import download_pinned, pin_fetched
 from dunnage.sources.http import shown
 from dunnage.sources.logins import moving_login
-from dunnage.templating.kustomize import build_with_tokens
+from dunnage.templating.kustomize import build_with_tokens, kustomize_command, run_kustomize
 
 _FROM_THE_FOLDER = "The path is relative to the definition."
 _TOKEN_LINE = re.compile(rf"(?m)^[ \t]*{TOKEN.pattern}")
@@ -131,17 +131,12 @@ def _write_manifest(context: PackContext, entry: str, source: str, data: bytes) 
 def _kustomize(source: str, manifest: Manifest, context: PackContext) -> bytes:
     remote = _is_remote_kustomization(source, context)
     address, env = moving_login(source, os.environ, kustomize=True)
-    flags = ["--load-restrictor=LoadRestrictionsNone"] * manifest.kustomize_allow_any_directory
-    flags += ["--enable-alpha-plugins"] * manifest.enable_kustomize_plugins
-
-    def build(target: str | Path) -> bytes:
-        return run_or_explain(
-            [building_helper("kubectl", context), "kustomize", *flags, target],
-            env,
-            f"cannot build the kustomization {shown(source) if remote else source}",
-            "Correct it. Files outside its directory need 'kustomizeAllowAnyDirectory: true'.",
-        )
-
+    command = kustomize_command(
+        building_helper("kubectl", context),
+        any_directory=manifest.kustomize_allow_any_directory,
+        plugins=manifest.enable_kustomize_plugins,
+    )
+    build = partial(run_kustomize, command, env, shown(source) if remote else source)
     folder = (context.definition.folder / source).absolute()
     return build(address) if remote else build_with_tokens(folder, context.scratch, build)
 
