@@ -103,13 +103,14 @@ class RemoteStore(EncryptingStore):
         """
 
         def unless_encrypted(head: ObjectHead) -> ObjectHead | None:
-            if expected is None:
+            # `expected` does not tell: an earlier write may have landed without an answer.
+            if is_new := head.version is None:
                 head = self._reserve(key, head)
             elif self.locks.is_mine(_deployment_of(key)):  # a conversion takes that lock
                 return head
             if self._read(KEYRING) is None:
                 return head
-            if expected is None:
+            if is_new:
                 self._remove(key, head)
             return None
 
