@@ -71,6 +71,11 @@ def test_a_damaged_part_is_named_and_nothing_is_joined(split):
     assert beside(split) == before
 
 
+def test_a_part_with_no_name_is_reported_as_missing(tmp_path):
+    with pytest.raises(DunnageError, match=r"lacks \.part000"):
+        dunnage.inspect(tmp_path / ".part000")
+
+
 @pytest.mark.slow
 def test_a_deployed_name_has_no_signature_to_check(cli, split):
     cli("deploy", split, "--confirm")

@@ -40,7 +40,7 @@ def part_of(path: Path, number: int) -> Path:
 
 def whole_of(path: Path) -> Path:
     """Return the path of the archive of which `path` is a part."""
-    return path.with_name(_SUFFIX.sub("", path.name))
+    return path.parent / _SUFFIX.sub("", path.name)
 
 
 def as_stored(path: Path) -> Path:
