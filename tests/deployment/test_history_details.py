@@ -13,6 +13,7 @@ from dunnage.deployment.open import open_session
 from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.events import Warned
+from dunnage.state.revision_details import VERSIONS
 from tests.deployment.fake_kind import FakeKind, fake
 from tests.web.samples import change, plan_of
 
@@ -158,3 +159,17 @@ def test_a_deploy_that_fails_while_planning_is_told_once(define, run, monkeypatc
     run("drift", "demo")
     run("deploy", shop(define), "-c")
     assert "over quota" not in run("status", "demo").out
+
+
+def test_a_version_that_an_earlier_record_lacks_is_unknown(define, run, monkeypatch):
+    apply, facts = FakeKind.apply, {"versions": ["a plugin's own fact"]}
+    monkeypatch.setattr(
+        FakeKind, "apply", lambda *given: apply(*given).model_copy(update={"facts": facts})
+    )
+    run("deploy", shop(define), "-c")
+    for size, version in (("medium", "1.0"), ("large", "1.1")):
+        facts[VERSIONS] = {"chart web": version}
+        run("deploy", shop(define), "-c", f"--set=SIZE={size}")
+    history = run("history", "demo").out
+    for told in ("unknown → 1.0", "1.0 → 1.1"):
+        assert f"chart web of db: {told}" in history

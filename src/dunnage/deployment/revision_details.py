@@ -216,7 +216,9 @@ def _deployed_versions(session: Session, nodes: Collection[str]) -> Iterator[Val
     earlier = {each.slot: each.facts.get(VERSIONS, {}) for each in session.records_at_start}
     for record in (each for each in session.ledger.in_order() if each.name in nodes):
         for name, after in record.facts.get(VERSIONS, {}).items():
-            if (before := earlier.get(record.slot, {}).get(name)) != after:
+            # A record that 0.1.0 wrote, or that follows Zarf's, does not have the fact.
+            before = earlier[record.slot].get(name, "unknown") if record.slot in earlier else None
+            if before != after:
                 yield ValueChange(name=f"{name} of {record.owner}", before=before, after=after)
 
 

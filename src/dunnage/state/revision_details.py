@@ -9,7 +9,7 @@ from dunnage.frozen import Frozen
 
 CAUSES = "causes"
 """The fact that lists each `Cause` of a node's last apply or destroy, if that failed."""
-VERSIONS = "versions"
+VERSIONS = "deployed versions"
 """The fact that has the version of what a node has deployed, by a name such as `chart web`."""
 GRAVEST_FIRST = (
     "unknown", "delete", "replace", "update", "create", "import", "move", "forget", "refresh",
