@@ -69,7 +69,8 @@ def deployment_notices(deployment: DeploymentStatus) -> list[Notice]:
     notices: list[Notice] = []
     if refusal := deployment.refusal:
         ending = "was refused" if refusal.result == "refused" else "failed while planning"
-        text = f"Revision {refusal.number}, a {refusal.verb} of {refusal.package}, {ending}."
+        run = "an exec" if refusal.verb == "exec" else f"a {refusal.verb}"
+        text = f"Revision {refusal.number}, {run} of {refusal.package}, {ending}."
         notices += (Notice("warn", f"{text} Nothing was changed."), *_causes_in(refusal))
     if deployment.last:
         explained = {node.node for node in deployment.nodes if node.causes}
