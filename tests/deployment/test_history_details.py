@@ -156,6 +156,7 @@ def test_a_deploy_that_fails_while_planning_is_told_once(define, run, monkeypatc
     assert "deployed, last plan failed" in status
     for text in (status, run("history", "demo").out, Path("page.html").read_text()):
         assert "db/main.tf:14" in text
+    assert Path("page.html").read_text().count('data-result="failed" data-stopped') == 1
     run("drift", "demo")
     run("deploy", shop(define), "-c")
     assert "over quota" not in run("status", "demo").out

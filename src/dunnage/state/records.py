@@ -307,7 +307,7 @@ class DeploymentRecord(Frozen):
     one, and None if the record does not say."""
     history: tuple[Revision, ...] = ()
     other_runs: tuple[Revision, ...] = ()
-    """Each `exec` that changed something, and each run that was refused before its first change.
+    """Each `exec` that changed something, and each run that was refused or failed while planning.
 
     They are numbered with `history`, and kept apart since they do not decide what is deployed.
     """

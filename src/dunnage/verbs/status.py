@@ -98,6 +98,8 @@ class DriftSummary(Frozen):
 class HistoryEntry(Revision):
     restorable: bool = False
     """`rollback` can go back to it."""
+    stopped: bool = Field(False, exclude=True)
+    """It was refused or could not be planned, and so changed nothing."""
 
 
 class DeploymentStatus(Frozen):
@@ -179,10 +181,16 @@ def with_real_result(revision: Revision, holder: str | None) -> Revision:
 
 
 def history_of(ledger: Ledger, holder: str | None) -> list[HistoryEntry]:
+    if (record := ledger.record) is None:
+        return []
     kept = kept_sources(ledger)
     return [
-        HistoryEntry(**dict(with_real_result(each, holder)), restorable=each.source in kept)
-        for each in (ledger.record.all_runs if ledger.record else ())
+        HistoryEntry(
+            **dict(with_real_result(each, holder)),
+            restorable=each.source in kept,
+            stopped=record.was_stopped(each),
+        )
+        for each in record.all_runs
     ]
 
 

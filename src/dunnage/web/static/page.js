@@ -144,7 +144,7 @@ function makeComparable(section) {
     result.replaceChildren(
       create("h3", `From revision ${from} to revision ${to}`),
       ...remark("Not all changes are recorded for revision", between.filter((each) => !("whole" in each.dataset))),
-      ...remark("Only part of the plan was applied in revision", between.filter((each) => !["succeeded", "refused"].includes(each.dataset.result))),
+      ...remark("Only part of the plan was applied in revision", between.filter((each) => !["succeeded", "refused"].includes(each.dataset.result) && !("stopped" in each.dataset))),
       ...(tables.length ? tables : [create("p", "No change is recorded between them.", "remark")]),
     );
   }
