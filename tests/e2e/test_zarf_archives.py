@@ -169,3 +169,10 @@ def test_a_skeleton_has_zarfs_layout_unless_an_import_would_break(
     assert (built["plain/files/0/motd"], built["scripted/files/0/motd"]) == (b"old\n", b"new\n")
     assert b"built-two" in built["plain/manifests/m-1.yaml"]
     assert {"plain/charts/common-1.0.0.tgz", "dependent/charts/top-1.0.0.tgz"} <= built.keys()
+
+
+def test_an_older_whole_does_not_stand_in_for_a_missing_part(tmp_path):
+    for name in ("demo.tar.zst", "demo.tar.zst.part001"):
+        (tmp_path / name).write_text("")
+    with pytest.raises(DunnageError, match=r"lacks demo\.tar\.zst\.part000"):
+        dunnage.inspect(tmp_path / "demo.tar.zst.part000")

@@ -27,15 +27,18 @@ def _quick(monkeypatch):
     monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.1)
 
 
-def lose_answer(relay, *, then_away_for=0):
-    """The next change is made. Its answer is lost, and so are some further requests."""
+def lose_answer(relay, *, then_away_for=0, after=0):
+    """The next change is made. Its answer is lost, and so are some further requests.
+
+    So many changes are answered first as `after` says.
+    """
     left = None
 
     def rule(request, forward):
-        nonlocal left
+        nonlocal left, after
         if left is None:
             reply = forward()
-            if request.command in ("GET", "HEAD"):
+            if request.command in ("GET", "HEAD") or (after := after - 1) >= 0:
                 return reply
             left = then_away_for
         elif (left := left - 1) < 0:
@@ -48,6 +51,11 @@ def lose_answer(relay, *, then_away_for=0):
 def test_a_lost_answer_is_no_conflict(store, relayed, monkeypatch):
     relay, through = relayed
     through.put("first", b"", expected=None)
+    lose_answer(relay, after=1)  # that of the value, which follows its reservation
+    version = through.put(KEY, b"new", expected=None)
+    assert store.get(KEY).data == b"new"
+    relay.rule = None
+    through.delete(KEY, expected=version)
     version = None
     for data, away in ((b"made", 0), (b"changed", 1), (os.urandom(1_000_000), 0)):
         lose_answer(relay, then_away_for=away)

@@ -45,8 +45,9 @@ def whole_of(path: Path) -> Path:
 
 def as_stored(path: Path) -> Path:
     """Return `path`, or the whole archive if `path` names a part that `Parts.join` has replaced."""
-    is_joined = is_part(path) and not part_of(path, 0).exists() and not path.exists()
-    return whole_of(path) if is_joined and whole_of(path).is_file() else path
+    if not is_part(path) or any(p.exists() for p in (path, part_of(path, 0), part_of(path, 1))):
+        return path  # beside a copy that lacks a part, the whole may be an older build
+    return whole_of(path) if whole_of(path).is_file() else path
 
 
 def size_on_disk(path: Path) -> int:

@@ -133,7 +133,8 @@ def _check_policies(
     problem = Problem(
         f"this command may change resources, and the policy {', '.join(names)} cannot check it",
         remedy="Use `dunnage deploy`, with --target, --replace or --refresh-only, or `dunnage "
-        "remove`. To run it unchecked this once, add --forget-policies and name no policy.",
+        "remove`. To run it unchecked this once, add --forget-policies, and give neither --policy "
+        "nor a --package with policies.",
         node=step.node,
     )
     if record := session.ledger.record:
