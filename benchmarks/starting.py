@@ -54,7 +54,7 @@ def measure(bench: Bench) -> Iterator[Row]:
             "status": lambda: timed(DUNNAGE, "status", "estate"),
         },
     )
-    if "Commands:" not in found["help"].output:
+    if "\n  deploy " not in found["help"].output:
         raise SystemExit(f"--help listed no commands:\n{found['help'].output}")
     if found["status"].output.count("terraform_data.part[2]") != size:
         raise SystemExit(f"status did not show {size} roots:\n{found['status'].output}")
