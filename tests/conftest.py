@@ -1,6 +1,7 @@
 """Fixtures that every test shares, and the rule that CI skips nothing."""
 
 import os
+import signal
 import tempfile
 
 import pytest
@@ -123,6 +124,8 @@ def prepared(request):
 
 
 def pytest_configure(config):
+    # A shell's `&` has SIGINT ignored, which the programs that tests interrupt would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "zarf: needs the real Zarf, named by DUNNAGE_TEST_ZARF")
     for each in (SHARED, BARE, PREPARED):
         each.reserve(config)

@@ -26,6 +26,7 @@ from dunnage.network.proxies import Destination, for_intercepting
 from dunnage.process.child import Child
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
+from tests.bed.cli import wait_until
 from tests.bed.proxy import Proxy
 
 TOOL = "https://files.test/tool"
@@ -214,13 +215,18 @@ def test_curl_keeps_all_proxy_and_its_lower_case_variable(serve, site):
 def test_what_the_package_lacks_fails_every_client_and_the_step(tmp_path, site):
     served = Served(tmp_path, {TOOL: b"tool"})
 
+    def distrust():
+        """The proxy learns of it only from the client's alert, by when the client may be gone."""
+        served("curl", "--cacert", site.ca, "--capath", tmp_path, TOOL, fails=True)
+        return any("refused the certificate" in str(each) for each in served.downloads.problems())
+
     def ignore_failures():
         with served.downloads:
             for client in CLIENTS:
                 served(*client, "https://files.test/other?v=2&token=hunter22", fails=True)
             served("curl", "-d", "a", TOOL, fails=True)
             served("curl", "https://files.test/v2/charts/web/manifests/1.0.0_a", fails=True)
-            served("curl", "--cacert", site.ca, "--capath", tmp_path, TOOL, fails=True)
+            wait_until(distrust, "the proxy has heard the alert")
 
     with pytest.raises(DunnageError) as raised:
         ignore_failures()
