@@ -26,7 +26,8 @@ from dunnage.errors import DunnageError, Problem, from_os_error
 from dunnage.events import Note
 from dunnage.protocol.changes import Change
 from dunnage.state.ledger import Ledger
-from dunnage.state.records import DeploymentRecord, Revision, RevisionVerb, now
+from dunnage.state.records import DeploymentRecord, PackageId, Revision, RevisionVerb, now
+from dunnage.state.revision_details import RevisionDetails
 
 if TYPE_CHECKING:
     from dunnage.deployment.resolve import Resolver
@@ -122,33 +123,33 @@ def record_refusal(
 
     A first deploy has no history to add to. A repeated refusal replaces the one before it.
     """
-    if session.ledger.record is None:
-        return
-    run = Revision(
-        number=0,
-        verb=verb,
-        package=plan.package,
-        who=host.who(),
-        started=now(),
-        result="refused",
-        details=details_of_refusal(session, plan, problems),
-    )
-    _save_other_run(session.ledger, run)
+    if session.ledger.record:
+        details = details_of_refusal(session, plan, problems)
+        _save_stopped_run(session.ledger, verb, plan.package, "refused", details)
 
 
 def record_failed_plan(resolver: Resolver, verb: RevisionVerb, problems: Sequence[Problem]) -> None:
     """Like `record_refusal`, for a run whose plan could not be made."""
-    ledger = resolver.session.ledger
-    if ledger.record is None:
-        return
+    if (ledger := resolver.session.ledger).record:
+        details = details_of_failed_plan(resolver, problems)
+        _save_stopped_run(ledger, verb, resolver.id, "failed", details)
+
+
+def _save_stopped_run(
+    ledger: Ledger,
+    verb: RevisionVerb,
+    package: PackageId,
+    result: Literal["refused", "failed"],
+    details: RevisionDetails,
+) -> None:
     run = Revision(
         number=0,
         verb=verb,
-        package=resolver.id,
+        package=package,
         who=host.who(),
         started=now(),
-        result="failed",
-        details=details_of_failed_plan(resolver, problems),
+        result=result,
+        details=details,
     )
     _save_other_run(ledger, run)
 
