@@ -137,10 +137,16 @@ class ContentStore:
         large = sorted((name for name in sizes if sizes[name] >= _CHUNK), key=sizes.__getitem__)
         with ExitStack() as stack:
             for name in sorted(large[-_MOST_TURNS:]):  # in one order, or two could wait for ever
-                with suppress(OSError):
-                    turn = disk.private_folder(self.root / "turns") / name
-                    stack.enter_context(disk.locked(turn))
-                    stack.callback(_discard, turn)  # whoever comes later finds the blob
+                stack.enter_context(self._turn(name))
+            yield
+
+    @contextmanager
+    def _turn(self, name: str) -> Iterator[None]:
+        with ExitStack() as stack:
+            with suppress(OSError):
+                turn = disk.private_folder(self.root / "turns") / name
+                stack.enter_context(disk.locked(turn))
+                stack.callback(_discard, turn)  # whoever comes later finds the work done
             yield
 
     def _holds(self, digest: str, size: int) -> bool:
@@ -206,7 +212,7 @@ class ContentStore:
             return target
         disk.private_folder(target.parent)
         # A second builder's hard links would make the files look changed, and be hashed again.
-        with self.in_turn({key: _CHUNK}):
+        with self._turn(key):
             if not target.is_dir():
                 with disk.building_folder(target) as building:
                     fill(building)
